@@ -7,6 +7,7 @@ recording, and put the new scalars in that kernel's holes.
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,10 @@ from refengine.kernels.code import Code
 from refengine.kernels.kernel import Kernel, finish, record
 from refengine.kernels.tracer import REFUSAL, Array, DType, Node, NotFusable, Tracer, copy, where
 
-#: A function, where on the tape its operands and its result are, and the stand-in for that.
-Call = tuple[Any, tuple[int, ...], int, "Echo"]
-END: Any = (None, (), 0, None)
+#: A function, where on the tape its operands are, and the stand-in for its result.
+Call = tuple[Any, tuple[int, ...], "Echo"]
+END: Any = (None, (), None)
+PLACE = attrgetter("tape", "position")
 STRAYED = "it left the path that was recorded"
 
 
@@ -27,7 +29,7 @@ def operator(ufunc: np.ufunc, side: int) -> Callable[..., Any]:
 
     def method(x: "Echo", y: Any) -> "Echo":
         tape = x.tape
-        function, places, position, result = next(tape.calls, END)
+        function, places, result = next(tape.calls, END)
         if function is not ufunc or places[side] != x.position:
             raise NotFusable(STRAYED)
         other = places[1 - side]
@@ -35,7 +37,6 @@ def operator(ufunc: np.ufunc, side: int) -> Callable[..., Any]:
             tape.holes[other][()] = y
         elif not (type(y) is Echo and y.position == other and y.tape is tape):
             tape.match(other, y)
-        result.position = position
         return result  # type: ignore[no-any-return]
 
     return method
@@ -57,7 +58,8 @@ class Replay:
     """Takes the place of a tape, for a function that is expected to repeat its recording."""
 
     def __init__(self, nodes: Sequence[Node], results: list[int], kernel: Kernel) -> None:
-        self.kernel, self.results, self.script = kernel, results, list[Call]()
+        self.kernel, self.script = kernel, list[Call]()
+        self.results = [(self, position) for position in results]
         self.calls: Iterator[Call] = iter(())
         self.holes: dict[int, Array] = {}
         self.inputs: list[Echo] = []
@@ -70,12 +72,11 @@ class Replay:
             if function == "input":
                 self.inputs.append(result)
                 continue
-            self.script.append((function, places, position, result))
+            self.script.append((function, places, result))
             # Any Python number takes the dtype of floats that it meets. In other holes, an int in
             # place of a float would change the recording, so those are never filled.
             floats = [nodes[n][2] for n in places if n not in numbers and nodes[n][2].kind == "f"]
             self.holes |= {n: numbers[n] for n in places if n in numbers and nodes[n][2] in floats}
-        self.ours, self.holders = [self, *self.inputs, *(call[-1] for call in self.script)], 0
 
     def match(self, place: int, operand: Any) -> None:
         """Refuse an operand that is not the one recorded. A number may have a new value."""
@@ -89,12 +90,11 @@ class Replay:
 
     def apply(self, function: Any, *operands: Any) -> Echo:
         """The result of the next call, if this is that call."""
-        expected, places, position, result = next(self.calls, END)
+        expected, places, result = next(self.calls, END)
         if function is not expected:
             raise NotFusable(STRAYED)
         for n, operand in enumerate(operands):
             self.match(places[n], operand)
-        result.position = position  # ``+=`` may have moved it last time
         return result
 
     def where(self, *operands: Any) -> Echo:
@@ -109,18 +109,31 @@ class Replay:
 
     def repeats(self, function: Callable[..., Sequence[Any]]) -> bool:
         """Run the function. If it does just what was recorded, ``kernel`` is now its kernel."""
-        for position, x in enumerate(self.inputs):
-            x.position = position
         self.calls = iter(self.script)
-        self.holders = self.holders or sum(map(sys.getrefcount, self.ours))
-        REFUSAL.set(None)
         try:
-            results = [y.position if y.tape is self else -1 for y in function(*self.inputs)]
+            results = [*map(PLACE, function(*self.inputs))]
         except Exception:  # a real trace will say why
             return False
-        whole = results == self.results and next(self.calls, None) is None and not REFUSAL.get()
+        return results == self.results and next(self.calls, None) is None
+
+
+class WaryReplay(Replay):
+    """For a function that may work in place, catch a refusal, or keep an array for later."""
+
+    def __init__(self, nodes: Sequence[Node], results: list[int], kernel: Kernel) -> None:
+        super().__init__(nodes, results, kernel)
+        echoes = [*self.inputs, *(call[-1] for call in self.script)]
+        self.homes = [(x, x.position) for x in echoes]
+        self.ours, self.holders = [self, *echoes], 0
+
+    def repeats(self, function: Callable[..., Sequence[Any]]) -> bool:
+        for x, position in self.homes:
+            x.position = position  # ``+=`` may have moved it last time
+        self.holders = self.holders or sum(map(sys.getrefcount, self.ours))
+        REFUSAL.set(None)
+        repeated = super().repeats(function) and not REFUSAL.get()
         # An echo that the function has kept would pass for an array of the next step.
-        return whole and sum(map(sys.getrefcount, self.ours)) == self.holders
+        return repeated and sum(map(sys.getrefcount, self.ours)) == self.holders
 
 
 class Retracer:
@@ -134,8 +147,10 @@ class Retracer:
     True
     """
 
-    def __init__(self, inputs: Mapping[str, DType], outputs: Sequence[str]) -> None:
-        self.inputs, self.outputs = inputs, outputs
+    def __init__(
+        self, inputs: Mapping[str, DType], outputs: Sequence[str], kind: type[Replay] = WaryReplay
+    ) -> None:
+        self.inputs, self.outputs, self.kind = inputs, outputs, kind
         self.last: Code | None = None
         self.replay: Replay | None = None
         self.futile: set[Code] = set()  # what was repeated, in a way that a replay cannot follow
@@ -150,6 +165,6 @@ class Retracer:
             self.futile.add(kernel.code)
             self.replay = None
         elif kernel.code is self.last and kernel.code not in self.futile:
-            self.replay = Replay(nodes, [getattr(x, "position", -1) for x in results], kernel)
+            self.replay = self.kind(nodes, [getattr(x, "position", -1) for x in results], kernel)
         self.last = kernel.code
         return kernel

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from refengine.kernels import Kernel, NotFusable
-from refengine.kernels.replay import Retracer
+from refengine.kernels.replay import Replay, Retracer, WaryReplay
 from refengine.kernels.tracer import Array, DType, Tracer
 from refengine.optim import rules
 from refengine.optim.arrays import State, new_state, working_dtype
@@ -49,7 +49,7 @@ class Batch:
         self.rule, self.group, self.dtype = rule, group, working_dtype(param)
         p, g = rule.arguments[:2]
         self.inputs = {p: param, g: grad} | dict.fromkeys(rule.arrays, self.dtype)
-        self.fuse = Retracer(self.inputs, (p, *rule.arrays))
+        self.fuse = Retracer(self.inputs, (p, *rule.arrays), Replay if rule.built_in else WaryReplay)
         self.places: list[int] = []
         self.params: list[Array] = []
         self.states: list[State] = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from operator import attrgetter, is_
+from operator import attrgetter, is_, itemgetter
 from typing import Any
 
 from refengine.kernels.tracer import Array
@@ -16,19 +16,12 @@ Groups = Sequence[dict[str, Any]]
 Work = tuple[Batch, RuleFunction, Traced | str]
 #: All that can be changed about an array in place, and that the checks depend on.
 LAYOUT = attrgetter("shape", "dtype", "flags.num")
+PARAMS, END = itemgetter("params"), object()
 
 
 def same(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
     """Whether two lists hold the very same objects."""
     return len(ours) == len(theirs) and all(map(is_, ours, theirs))
-
-
-def contents(groups: Groups, states: Sequence[State]) -> list[Any]:
-    """The states, with their keys and their values, and the parameters of each group in turn."""
-    objects = [*states, *chain(*states, *map(dict.values, states))]
-    for group in groups:
-        objects += None, *group["params"]
-    return objects
 
 
 class Batching:
@@ -37,10 +30,10 @@ class Batching:
     def __init__(
         self, rule: Rule, groups: Groups, states: Sequence[State], grads: Sequence[Array | None]
     ) -> None:
-        members = [(n, param) for n, group in enumerate(groups) for param in group["params"]]
+        params = [(n, param) for n, group in enumerate(groups) for param in group["params"]]
         batches: dict[tuple[Any, ...], Batch] = {}
-        self.written = [param for _, param in members]
-        for i, ((n, param), state, grad) in enumerate(zip(members, states, grads, strict=True)):
+        self.written = [param for _, param in params]
+        for i, ((n, param), state, grad) in enumerate(zip(params, states, grads, strict=True)):
             check_param(f"params[{i}]", param, rule)
             if grad is not None:
                 kept = check_state_arrays(f"state[{i}]", state, param, rule)
@@ -50,7 +43,13 @@ class Batching:
                     batches[key] = Batch(rule, n, param.dtype, grad.dtype)
                 batches[key].add(i, param, state)
         self.batches, self.bindings = [*batches.values()], [Binding(rule) for _ in groups]
-        self.contents, self.layouts = contents(groups, states), self.describe(grads)
+        self.layouts = self.describe(grads)
+        # These are the caller's own lists and dicts, so they show every later edit.
+        self.lists = [states, *map(PARAMS, groups)]
+        self.parts = [*states, *map(dict.values, states)]
+        for members in self.lists:
+            self.parts += members, [END]
+        self.contents = [*chain(*self.parts)]
 
     def describe(self, grads: Sequence[Array | None]) -> list[Any]:
         """The layouts of the arrays that are written, and the dtypes of the gradients."""
@@ -58,15 +57,21 @@ class Batching:
 
     def holds(self, groups: Groups, states: Sequence[State], grads: Sequence[Any]) -> bool:
         """Whether nothing that was checked has been changed or replaced."""
-        unmoved = same(contents(groups, states), self.contents)
-        return unmoved and self.describe(grads) == self.layouts
+        return (
+            same([states, *map(PARAMS, groups)], self.lists)
+            and all(map(is_, chain(*self.parts), self.contents))
+            and self.describe(grads) == self.layouts
+        )
 
     def trace(self, groups: Groups) -> list[Work]:
         """Run the rule for each batch, with its group's settings as they now are."""
-        functions = [*map(Binding.to, self.bindings, groups)]
-        return [(x, functions[x.group], x.trace(functions[x.group])) for x in self.batches]
+        functions, work = [*map(Binding.to, self.bindings, groups)], []
+        for batch in self.batches:
+            function = functions[batch.group]
+            work.append((batch, function, batch.trace(function)))
+        return work
 
-    def stepped(self, groups: Groups, states: Sequence[State]) -> None:
+    def stepped(self) -> None:
         """Accept numbers that a step gave to whole batches. Entries that it added need checking."""
-        if len(now := contents(groups, states)) == len(self.contents):
+        if len(now := [*chain(*self.parts)]) == len(self.contents):
             self.contents = now

@@ -18,14 +18,16 @@ class Binding:
 
     def to(self, group: dict[str, Any]) -> RuleFunction:
         """The rule, bound to what the group now holds."""
-        seen = self.seen
-        changed = {key: x for key, x in group.items() if x is not seen.get(key, UNSEEN)}
-        if group.keys() != seen.keys() or not changed.keys() <= self.settings.keys():
-            self.settings, self.seen, changed = self.rule.group_settings(group), {}, group
-        elif changed:
+        seen, changed = self.seen, {}
+        for key, x in group.items():
+            if x is not seen.get(key, UNSEEN):
+                changed[key] = x
+        if not changed and len(group) == len(seen):
+            return self.function
+        if group.keys() == seen.keys() and changed.keys() <= self.settings.keys():
             self.settings = checked(changed, self.rule.built_in, self.settings)
         else:
-            return self.function
+            self.settings, self.seen, changed = self.rule.group_settings(group), {}, group
         self.function = self.rule.bind(self.settings)
         for key, x in changed.items():
             self.seen[key] = x if is_fixed(x) or key not in self.settings else UNSEEN

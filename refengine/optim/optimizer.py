@@ -146,7 +146,7 @@ class Optimizer:
         take_step(work := batching.trace(self.param_groups), arrays, self._execution(), self.stats)
         # Numbers that were worked out from whole arrays may now differ within a batch.
         if not (self.rule.numbers and any(isinstance(traced, str) for _, _, traced in work)):
-            batching.stepped(self.param_groups, self.state)
+            batching.stepped()
 
     def estimate(self) -> Stats:
         """What the next step would add to ``stats``, given gradients like the parameters."""

@@ -12,7 +12,7 @@ from refengine.codegen.c.memory import maker
 from refengine.codegen.c.options import Options
 from refengine.codegen.c.program import Source, generate, results
 from refengine.codegen.c.remembering import remembered
-from refengine.codegen.c.runtime import Runner, cores
+from refengine.codegen.c.runtime import Runner, threads_for
 from refengine.graph.shapes import Dim, as_dims
 from refengine.symbolic import Variable
 from refengine.tiles import Program
@@ -81,7 +81,7 @@ class Compiled:
             program,
             replace(options, lanes=options.lanes or native_lanes()),
         )
-        self.threads = int(options.threads or cores())
+        self.threads = threads_for(options.threads)
         self.variants: dict[tuple[Pattern, ...], tuple[Callable[[], Source], Runner]] = {}
         self.calls: dict[Any, Checked] = {}
         self.names = [buffer.name for buffer in program.inputs]
@@ -144,7 +144,7 @@ class Compiled:
         if self.program.written:
             check_apart(self.program, dict(zip(self.buffers, arrays, strict=False)))
         outputs = [make() for make in call.results]
-        if fault := call.runner(arrays + outputs, call.numbers, self.threads):
+        if fault := call.runner((*arrays, *outputs), call.numbers, self.threads):
             launch, array, index, count = fault
             name = call.source().launched[launch][array].name
             raise IndexError(f"indices into {name} must be from 0 to {count - 1}, got {index}")

@@ -1,7 +1,7 @@
 """A fused kernel over many arrays, as an optimizer's step needs it. Its scalars are arguments."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from operator import attrgetter
 
@@ -15,7 +15,7 @@ from refengine.codegen.c.fusion import Nest, is_even
 from refengine.codegen.c.nests import NestWriter
 from refengine.codegen.c.options import Options
 from refengine.codegen.c.program import RUN, Source
-from refengine.codegen.c.runtime import Runner, cores
+from refengine.codegen.c.runtime import Runner, threads_for
 from refengine.codegen.c.steps import Step, counter
 from refengine.codegen.source import Line
 from refengine.kernels import Code, Job, Kernel
@@ -157,7 +157,7 @@ def joined(rows: Sequence[Sequence[Array]]) -> list[Array]:
 
 def preparer(threads: int | None) -> Callable[[Batches], Launch]:
     """:func:`prepare_jobs` for arrays whose shapes and dtypes are known to be right."""
-    compiler, most = command(), int(threads or cores())
+    compiled, most = lru_cache(partial(runner, compiler=command())), threads_for(threads)
 
     def prepare(kernels: Batches) -> Launch:
         calls = []
@@ -167,7 +167,7 @@ def preparer(threads: int | None) -> Callable[[Batches], Launch]:
                 arrays = joined([flattened(job, afterwards) for job in jobs_in({kernel: arrays})])
             jobs = len(arrays) // len(kernel.code.arrays)
             sizes = [jobs, *map(SIZE, arrays[:jobs])]
-            calls.append((runner(kernel.code, compiler), [*kernel.scalars, *arrays], sizes))
+            calls.append((compiled(kernel.code), (*kernel.scalars, *arrays), sizes))
 
         def run() -> None:
             for function, arrays, sizes in calls:

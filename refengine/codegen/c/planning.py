@@ -44,7 +44,7 @@ from refengine.codegen.c.steps import (
     is_crossed,
 )
 from refengine.codegen.c.tiling import SHORTEST_RUN
-from refengine.codegen.c.uses import accumulators, built_in_place, multiplied, whole
+from refengine.codegen.c.uses import accumulators, built_in_place, multiplied, reread, whole
 from refengine.graph.shapes import Dim, Shape, as_dims, largest, smallest
 from refengine.kernels.tracer import copy, where
 from refengine.symbolic import Expr, Variable, lift, replace, simplify
@@ -71,6 +71,7 @@ class Planner:
         self.tiled = options.register_tiles and options.width > 1
         self.innermost = lanes_sides(scan, options.width) if self.tiled else {}
         self.in_place = built_in_place(scan) if self.tiled else {}
+        self.reread = reread(scan) if options.width > 1 else set()
         self.cells: dict[Block, Callable[[Index], Formula]] = {}
         self.rooms: dict[Block, Room] = {}
         self.spans: dict[Axis, tuple[Dim, Dim]] = {}  # each loop's current start and count
@@ -247,6 +248,7 @@ class Planner:
             yield from steps
             return
         lazy = even and not gathers and s.source.buffer not in self.stored
+        lazy &= s.out not in self.reread  # in room, no vector of it straddles two cache lines
         lazy &= s.out in self.multiplied or not is_crossed(cell, space, self.options.width)
         yield from self.define(s, s.out, lambda index: self.place(s.source, s.at, index), lazy)
 

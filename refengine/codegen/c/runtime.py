@@ -28,7 +28,7 @@ SOURCE = f"""\
 
 typedef long long i64;
 {INTERFACE}
-enum {{ MOST = {MOST_THREADS}, DATA = {object.__basicsize__} }};
+enum {{ MOST = {MOST_THREADS}, DATA = {object.__basicsize__}, ITEMS = {tuple.__basicsize__} }};
 """
 SOURCE += """
 enum { KEPT_BYTES = 1 << 28, SPIN_NANOSECONDS = 300000 };
@@ -36,7 +36,7 @@ typedef struct { char *start; i64 bytes; } Memory;
 
 static pthread_mutex_t one_call = PTHREAD_MUTEX_INITIALIZER, lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
-static Memory arena, srams;
+static Memory arena, srams, pointers;
 static int started = 1, allowed; /* threads, counting the caller's */
 static Task failed;
 
@@ -185,17 +185,17 @@ __attribute__((constructor)) static void on_load(void) {
     pthread_atfork(before_fork, after_fork, in_child);
 }
 
-/* The words are a program's run, the threads, a count of arrays, those arrays, and the sizes.
-   Each array comes as a numpy object, whose first field is where its data is. */
+/* The words are a program's run, the threads, a Python tuple of arrays, its length, and the sizes.
+   The first field of a numpy array is where its data is. */
 int call(i64 *words) {
     static const Engine engine = {reserve, launch};
     int (*run)(const Engine *, void **, const i64 *) = (void *)words[0];
-    i64 count = words[2];
-    void **arrays = (void **)(words + 3);
-    for (i64 n = 0; n < count; n++) arrays[n] = *(void **)((char *)arrays[n] + DATA);
+    char **objects = (char **)(words[2] + ITEMS);
     pthread_mutex_lock(&one_call);
     allowed = words[1], failed.fault.array = -1;
-    int status = run(&engine, arrays, words + 3 + count);
+    void **arrays = (void **)grow(&pointers, words[3] * sizeof *arrays);
+    for (i64 n = 0; arrays && n < words[3]; n++) arrays[n] = *(void **)(objects[n] + DATA);
+    int status = arrays ? run(&engine, arrays, words + 4) : 1;
     Fault fault = failed.fault;
     words[0] = fault.array, words[1] = fault.index, words[2] = fault.count;
     trim(&arena), trim(&srams);
@@ -218,6 +218,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def threads_for(limit: int | None) -> int:
+    """How many threads a call may use."""
+    return min(int(limit or cores()), MOST_THREADS)
+
+
 class Runner:
     """The ``run`` of some generated C, compiled and ready to call."""
 
@@ -226,11 +231,10 @@ class Runner:
         self.address: Any = ctypes.cast(self.library.run, ctypes.c_void_p).value
 
     def __call__(
-        self, arrays: Sequence[Array], sizes: Sequence[int], threads: int
+        self, arrays: tuple[Array, ...], sizes: Sequence[int], threads: int
     ) -> tuple[int, ...] | None:
         """Run, unchecked. After a bad index, give its launch, its array, itself and its limit."""
-        head = (self.address, min(threads, MOST_THREADS), len(arrays))
-        words = array("q", [*head, *map(id, arrays), *sizes])
+        words = array("q", [self.address, threads, id(arrays), len(arrays), *sizes])
         failed = self.call(words.buffer_info()[0])
         if failed and words[0] < 0:
             raise MemoryError("there is not enough memory for the program's tiles and buffers")

@@ -1,9 +1,24 @@
 """What a scan does with each of its tiles, which decides the room that it needs."""
 
+import math
 from collections import Counter
 
 from refengine.graph.shapes import largest, smallest
-from refengine.tiles.statements import Apply, Axis, Block, Loop, Product, Scan, Store, indexed, walk
+from refengine.tiles.statements import (
+    Apply,
+    Axis,
+    Block,
+    Load,
+    Loop,
+    Map,
+    Product,
+    Scan,
+    Store,
+    indexed,
+    walk,
+)
+
+MANY_TRIPS, MOST_REREAD = 16, 2**13
 
 
 def accumulators(scan: Scan) -> set[Block]:
@@ -24,6 +39,17 @@ def multiplied(scan: Scan) -> set[Block]:
     """The operands of products, which read them well however they lie."""
     applies = (s for s, _ in walk(scan.body) if isinstance(s, Apply))
     return {x.block for s in applies if isinstance(s.operation, Product) for x in s.operands}
+
+
+def reread(scan: Scan) -> set[Block]:
+    """Small tiles that are loaded once and used on many trips, as a gain or a bias is."""
+    loaded = {s.out: s.source.shape for s in scan.body if isinstance(s, Load)}
+    found = set()
+    for s, loops in walk(scan.body):
+        trips = math.prod(smallest(loop.axis.size) // loop.axis.tile for loop in loops)
+        if isinstance(s, Apply) and isinstance(s.operation, Map) and trips >= MANY_TRIPS:
+            found |= {x.block for x in s.operands if x.block in loaded}
+    return {x for x in found if 16 <= math.prod(map(largest, loaded[x])) <= MOST_REREAD}
 
 
 def whole(axis: Axis) -> bool:
