@@ -210,6 +210,20 @@ def across(name: str, of: Type) -> str:
     return function("$T", name, "$V x", "\n".join([*lines, "return x[0];"]))
 
 
+def across_each(name: str, of: Type) -> str:
+    """:func:`across` for a square of vectors. Each fold packs the halves of two into one."""
+    ufunc, gap, lanes = name.removesuffix("_each"), of.lanes, range(of.lanes)
+    lines, vectors = ["/* Lane n of the result comes from x[n]. */"], [f"x[{n}]" for n in lanes]
+    while gap := gap // 2:
+        for n, (x, y) in enumerate(zip(vectors[:gap], vectors[gap : 2 * gap], strict=True)):
+            picks = [[(i ^ flip) + of.lanes * bool(i & gap) for i in lanes] for flip in (0, gap)]
+            a, b = (f"shuffle_$V({x}, {y}, {', '.join(map(str, each))})" for each in picks)
+            vectors[n] = f"x{gap}_{n}"
+            both = f"{a} + {b}" if ufunc == "add" else f"{ufunc}_$V({a}, {b})"
+            lines.append(f"$V {vectors[n]} = {both};")
+    return function("$V", name, "const $V *x", "\n".join([*lines, f"return {vectors[0]};"]))
+
+
 def ufunc(name: str, of: Type) -> str:
     """A ufunc that is no operator."""
     floats = of.dtype.kind == "f"
@@ -233,6 +247,8 @@ def template(name: str, of: Type) -> str:
         return HELPERS[name]
     if (write := products.writer(name)) is not None:
         return write(of)
+    if name.endswith("_each"):
+        return across_each(name, of)
     others: Callable[[str, Type], str] = across if name.endswith("_lanes") else ufunc
     return (memory if name in ("widen", "narrow", "load") else others)(name, of)
 

@@ -348,11 +348,34 @@ class NestWriter:
         turns = zip(runs, [*runs[1:], newest], strict=True)
         self.add(self.before[-1], ", ".join(f"{x.text} = {y.text}" for x, y in turns) + ";")
         total = both(both(*runs[:2]), both(*runs[2:])) if long else runs[0]
+        if self.out.keeps(target) and self.has_short_rows(step, target):
+            self.fold_together(combine, target, total)
+            return
         if lanes > 1:
             total = Value(f"{combine.__name__}_lanes_{total.type}({total.text})", dtype)
         if self.out.keeps(target):
             total = both(self.load(target), total) if step.onto else total
             self.add(self.after[level], self.store(target, total))
+
+    def has_short_rows(self, step: Step, target: Cell) -> bool:
+        """Whether a reduction has many rows, which would spend their time folding lanes."""
+        if self.long or self.lanes < 4 or self.depth < 2 or step.folds != 1 or step.onto:
+            return False
+        many = 3 * largest(self.nest.space[-2]) > self.lanes
+        return many and target.dtype.kind == "f" and target.stride(self.counters[-2]) == 1
+
+    def fold_together(self, combine: np.ufunc, target: Cell, total: Value) -> None:
+        """Set each row's vector aside, and fold a square of them at a time. The room is padded."""
+        rows, lanes, own = self.out.fresh("rows"), self.lanes, total.type
+        i, size = self.spell(self.counters[-2]), self.spell(self.nest.space[-2])
+        first = f"&{self.out.array(target)}[{self.spell(target.index)}] - {i} % {lanes}"
+        self.add(self.before[0], f"{own} {rows}[{lanes}] = {{0}};")
+        for line in (
+            f"{rows}[{i} % {lanes}] = {total.text};",
+            f"if (({i} + 1) % {lanes} == 0 || {i} + 1 == {size})",
+            f"    store_{own}({first}, {combine.__name__}_each_{own}({rows}));",
+        ):
+            self.add(self.after[-2], line)
 
     def check(self, step: Step, index: Value) -> None:
         """Leave the function at the first index that is outside its axis."""

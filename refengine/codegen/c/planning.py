@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from refengine.codegen.addresses import locate
+from refengine.codegen.c import uses
 from refengine.codegen.c.formulas import (
     BOOL,
     FLOAT16,
@@ -44,7 +45,6 @@ from refengine.codegen.c.steps import (
     is_crossed,
 )
 from refengine.codegen.c.tiling import SHORTEST_RUN
-from refengine.codegen.c.uses import accumulators, built_in_place, multiplied, reread, whole
 from refengine.graph.shapes import Dim, Shape, as_dims, largest, smallest
 from refengine.kernels.tracer import copy, where
 from refengine.symbolic import Expr, Variable, lift, replace, simplify
@@ -65,13 +65,13 @@ class Planner:
     """Turns one scan into steps. ``layouts`` says how each input that is not row-major lies."""
 
     def __init__(self, scan: tiles.Scan, layouts: Mapping[Buffer, View], options: Options) -> None:
-        self.layouts, self.options, self.stored = layouts, options, set(scan.writes)
-        self.updated = accumulators(scan)
-        self.multiplied = multiplied(scan)
+        self.layouts, self.options, self.overwritten = layouts, options, uses.overwritten(scan)
+        self.updated = uses.accumulators(scan)
+        self.multiplied = uses.multiplied(scan)
         self.tiled = options.register_tiles and options.width > 1
         self.innermost = lanes_sides(scan, options.width) if self.tiled else {}
-        self.in_place = built_in_place(scan) if self.tiled else {}
-        self.reread = reread(scan) if options.width > 1 else set()
+        self.in_place = uses.built_in_place(scan) if self.tiled else {}
+        self.reread = uses.reread(scan) if options.width > 1 else set()
         self.cells: dict[Block, Callable[[Index], Formula]] = {}
         self.rooms: dict[Block, Room] = {}
         self.spans: dict[Axis, tuple[Dim, Dim]] = {}  # each loop's current start and count
@@ -120,7 +120,7 @@ class Planner:
         cells: Dim = 1
         for n in reversed(self.order(block.tile)):
             side = block.sides[n]
-            most = side if not isinstance(side, Axis) else side.size if whole(side) else side.tile
+            most = side if not isinstance(side, Axis) else side.size if uses.whole(side) else side.tile
             strides[n] = 0 if most == 1 else cells
             cells = self.padded(most) if cells == 1 and most != 1 else cells * most
         room = Room(block.name, block.dtype, tuple(strides), cells)
@@ -215,7 +215,7 @@ class Planner:
         lowers = (0,) if largest(lower) <= 0 else (lower,) if smallest(lower) >= 0 else (lower, 0)
         uppers = (size,) if smallest(upper - size) >= 0 else (upper, size)
         count: Dim = Variable(f"_count{axis.number}", 1, max(2, min(axis.tile, largest(size))))
-        single = (lowers, uppers) == ((0,), (size,)) and whole(axis)
+        single = (lowers, uppers) == ((0,), (size,)) and uses.whole(axis)
         if single:
             count = size
         elif divides(axis.tile, (*lowers, *uppers)):
@@ -247,7 +247,7 @@ class Planner:
         if not fine and (steps := list(self.load_runs(s))):
             yield from steps
             return
-        lazy = even and not gathers and s.source.buffer not in self.stored
+        lazy = even and not gathers and s.out not in self.overwritten
         lazy &= s.out not in self.reread  # in room, no vector of it straddles two cache lines
         lazy &= s.out in self.multiplied or not is_crossed(cell, space, self.options.width)
         yield from self.define(s, s.out, lambda index: self.place(s.source, s.at, index), lazy)

@@ -8,6 +8,7 @@ from refengine.tiles.statements import (
     Apply,
     Axis,
     Block,
+    Buffer,
     Load,
     Loop,
     Map,
@@ -50,6 +51,16 @@ def reread(scan: Scan) -> set[Block]:
         if isinstance(s, Apply) and isinstance(s.operation, Map) and trips >= MANY_TRIPS:
             found |= {x.block for x in s.operands if x.block in loaded}
     return {x for x in found if 16 <= math.prod(map(largest, loaded[x])) <= MOST_REREAD}
+
+
+def overwritten(scan: Scan) -> set[Block]:
+    """The loaded tiles whose buffer may be stored to afterwards."""
+    found, stored = set(), set[Buffer]()
+    for top in reversed(scan.body):
+        inside = [s for s, _ in walk([top])]
+        stored |= {s.target.buffer for s in inside if isinstance(s, Store)}
+        found |= {s.out for s in inside if isinstance(s, Load) and s.source.buffer in stored}
+    return found
 
 
 def whole(axis: Axis) -> bool:
