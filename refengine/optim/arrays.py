@@ -7,7 +7,6 @@ import numpy as np
 
 from refengine.kernels.tracer import Array, DType
 from refengine.optim import rules
-from refengine.optim.footprint import Footprint
 from refengine.optim.rule import Rule
 
 #: One parameter's step count, under ``"step"``, and its rule's state by name.
@@ -84,8 +83,8 @@ def check_state_arrays(name: str, state: State, param: Array, rule: Rule) -> dic
     return arrays
 
 
-def checked_grads(grads: Any, params: Sequence[Array], written: Footprint) -> list[Array | None]:
-    """One array or None for each parameter, safe to read while the parameters change."""
+def checked_grads(grads: Any, params: Sequence[Array]) -> list[Array | None]:
+    """One array or None for each parameter."""
     result = as_list("grads", grads)
     if len(result) != len(params):
         raise ValueError(
@@ -94,11 +93,9 @@ def checked_grads(grads: Any, params: Sequence[Array], written: Footprint) -> li
     for i, param in enumerate(params):
         if result[i] is None:
             continue
-        grad = np.asarray(result[i])
+        grad = result[i] = np.asarray(result[i])
         if grad.dtype.kind not in "fiu":
             raise ValueError(f"grads[{i}] has dtype {grad.dtype}; it must hold real numbers")
         if grad.shape != param.shape:
             raise ValueError(f"grads[{i}] has shape {grad.shape}; its parameter has {param.shape}")
-        # The gradient of ½‖p‖² is p itself, which would change as it was being read.
-        result[i] = grad.copy() if written.touches(grad) else grad
     return result

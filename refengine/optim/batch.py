@@ -64,14 +64,14 @@ class Batch:
         return batch
 
     def add(self, place: int, param: Array, state: State) -> None:
-        """Take in one more parameter."""
+        """Take in one more parameter. No caller can reshape or retype views of our own."""
         self.places.append(place)
-        self.params.append(np.asarray(param))
+        self.params.append(param.view(np.ndarray))
         self.states.append(state)
         self.elements += param.size
         for name in self.rule.arrays:
             if name in state:
-                self.kept.setdefault(name, []).append(np.asarray(state[name]))
+                self.kept.setdefault(name, []).append(state[name].view(np.ndarray))
 
     def call(
         self, function: RuleFunction, before: State, after: State, p: Any, g: Any, *arrays: Any

@@ -5,6 +5,8 @@ from itertools import chain
 from operator import attrgetter, is_, itemgetter
 from typing import Any
 
+import numpy as np
+
 from refengine.kernels.tracer import Array
 from refengine.optim.arrays import State, check_param, check_state_arrays
 from refengine.optim.batch import Batch, Traced, numbers
@@ -14,14 +16,17 @@ from refengine.optim.rule import Rule, RuleFunction
 Groups = Sequence[dict[str, Any]]
 #: A batch, its rule with the hyperparameters bound, and the trace of that or why there is none.
 Work = tuple[Batch, RuleFunction, Traced | str]
-#: All that can be changed about an array in place, and that the checks depend on.
-LAYOUT = attrgetter("shape", "dtype", "flags.num")
-PARAMS, END = itemgetter("params"), object()
+PARAMS, IS_WRITEABLE, END = itemgetter("params"), attrgetter("flags.writeable"), object()
 
 
 def same(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
     """Whether two lists hold the very same objects."""
     return len(ours) == len(theirs) and all(map(is_, ours, theirs))
+
+
+def describe(grads: Sequence[Any]) -> list[Any]:
+    """All that the checks on gradients depend on. One that is not yet an array gives False."""
+    return [(g.shape, g.dtype) if type(g) is np.ndarray else g is None for g in grads]
 
 
 class Batching:
@@ -43,7 +48,7 @@ class Batching:
                     batches[key] = Batch(rule, n, param.dtype, grad.dtype)
                 batches[key].add(i, param, state)
         self.batches, self.bindings = [*batches.values()], [Binding(rule) for _ in groups]
-        self.layouts = self.describe(grads)
+        self.grads = describe(grads)
         # These are the caller's own lists and dicts, so they show every later edit.
         self.lists = [states, *map(PARAMS, groups)]
         self.parts = [*states, *map(dict.values, states)]
@@ -51,16 +56,13 @@ class Batching:
             self.parts += members, [END]
         self.contents = [*chain(*self.parts)]
 
-    def describe(self, grads: Sequence[Array | None]) -> list[Any]:
-        """The layouts of the arrays that are written, and the dtypes of the gradients."""
-        return [*map(LAYOUT, self.written), *[g is None or (g.dtype,) for g in grads]]
-
     def holds(self, groups: Groups, states: Sequence[State], grads: Sequence[Any]) -> bool:
         """Whether nothing that was checked has been changed or replaced."""
         return (
             same([states, *map(PARAMS, groups)], self.lists)
             and all(map(is_, chain(*self.parts), self.contents))
-            and self.describe(grads) == self.layouts
+            and all(map(IS_WRITEABLE, self.written))
+            and describe(grads) == self.grads
         )
 
     def trace(self, groups: Groups) -> list[Work]:

@@ -5,7 +5,7 @@ quadratic. So arrays are filed by address and, where those interleave, by their 
 """
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -33,8 +33,9 @@ def overlaps_itself(array: Array) -> bool:
 
 def owner(array: Array) -> int:
     """The id of the array that allocated this one's memory, or 0 if that is not plain to see."""
-    source = array.base if isinstance(array.base, np.ndarray) else array
-    return id(source) if source.flags.owndata else 0
+    if array.flags.owndata:
+        return id(array)
+    return owner(array.base) if isinstance(array.base, np.ndarray) else 0
 
 
 def width(array: Array, period: int) -> int:
@@ -97,7 +98,17 @@ class Footprint:
 
     def touches(self, array: Array) -> bool:
         """Whether the array may lie in memory that is written."""
-        if 0 not in self.owners and (source := owner(array)) and source not in self.owners:
-            return False  # the usual case, and much quicker than asking for addresses
         start, end = byte_bounds(array)
         return bisect_right(self.ends, start) < bisect_left(self.starts, end)
+
+    def apart(self, grads: Sequence[Array | None]) -> list[Array | None]:
+        """The gradients, safe to read during a step. That of ½‖p‖² is p itself, so it is copied."""
+        result, owners = [*grads], self.owners
+        for n, grad in enumerate(grads):
+            if grad is None:
+                continue
+            source = owner(grad)
+            # Who allocated it is usually enough to go by, and much quicker than its address.
+            if (not source or source in owners or 0 in owners) and self.touches(grad):
+                result[n] = grad.copy()
+        return result

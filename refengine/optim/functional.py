@@ -31,7 +31,7 @@ def checked_work(
         check_state(f"states[{i}]", state, param, rule)
         written[f"params[{i}]"] = param
         written |= {f"states[{i}][{x!r}]": state[x] for x in rule.arrays if x in state}
-    grads = checked_grads(grads, params, Footprint.of(written))
+    grads = Footprint.of(written).apart(checked_grads(grads, params))
     batches = Batching(rule, [{"params": params}], states, grads).batches
     return [(batch, bound, batch.trace(bound)) for batch in batches], grads
 

@@ -129,11 +129,14 @@ class Optimizer:
             self._checked.written = Footprint.of(named)
         return self._checked.written
 
-    def _batching(self, grads: Sequence[Array | None]) -> Batching:
-        batching = self._checked.batching
-        if not (batching and batching.holds(self.param_groups, self.state, grads)):
-            batching = Batching(self.rule, self.param_groups, self.state, grads)
-            self._checked.batching = batching
+    def _batching(self, grads: list[Any]) -> Batching:
+        """The batches for these gradients, which are checked and made arrays where they stand."""
+        groups, batching = self.param_groups, self._checked.batching
+        if batching and batching.holds(groups, self.state, grads):
+            return batching
+        grads[:] = checked_grads(grads, self.params)
+        if not (batching and batching.holds(groups, self.state, grads)):
+            batching = self._checked.batching = Batching(self.rule, groups, self.state, grads)
         return batching
 
     def step(self, grads: Iterable[Array | None]) -> None:
@@ -141,9 +144,9 @@ class Optimizer:
 
         The step is whole or not taken: once writing has begun, Ctrl-C waits for its end.
         """
-        arrays = checked_grads(grads, self.params, self._footprint())
-        batching = self._batching(arrays)
-        take_step(work := batching.trace(self.param_groups), arrays, self._execution(), self.stats)
+        batching = self._batching(arrays := as_list("grads", grads))
+        work = batching.trace(self.param_groups)
+        take_step(work, self._footprint().apart(arrays), self._execution(), self.stats)
         # Numbers that were worked out from whole arrays may now differ within a batch.
         if not (self.rule.numbers and any(isinstance(traced, str) for _, _, traced in work)):
             batching.stepped()

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from refengine.optim.arrays import as_list, checked_grads
-from refengine.optim.footprint import Footprint
 from refengine.pseudocode.limits import MAX_ELEMENTS, MAX_RUN_STEPS, SMALL, LimitError
 from refengine.pseudocode.operations import check_size, evaluate
 from refengine.pseudocode.reading.program import NO_DEFAULT, Program
@@ -167,7 +166,7 @@ class Interpreter:
 
     def step(self, grads: Sequence[ArrayLike | None]) -> None:
         """Take one step, given a gradient (or None) for each parameter."""
-        pairs = zip(checked_grads(grads, self.params, Footprint()), self.params, strict=True)
+        pairs = zip(checked_grads(grads, self.params), self.params, strict=True)
         arrays = [None if grad is None else grad.astype(param.dtype) for grad, param in pairs]
         if self._needs_gradient and all(array is None for array in arrays):
             raise ValueError(f"grads are all None, but this was read assuming {SOME_GRADIENT}")
