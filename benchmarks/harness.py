@@ -24,20 +24,21 @@ def interleave(
     rounds: int,
     pause: float = 0.0,
     warm: bool = False,
+    shuffled: bool = False,
 ) -> dict[str, float]:
     """Median seconds for each contender, after one warm-up call each.
 
     The contenders take turns, so a slow moment on the machine falls on all of them alike.
     ``pause`` lets one library's spinning threads go to sleep before the next is timed.
     ``warm`` adds an untimed call before each, so none inherits the last one's caches or threads.
-    It also shuffles each round, since one call timed twice is slower straight after PyTorch.
+    ``shuffled`` reorders each round, since one call timed twice is slower straight after PyTorch.
     """
     for run in contenders.values():
         run()
     times: dict[str, list[float]] = {name: [] for name in contenders}
     order, rng = list(contenders.items()), random.Random(0)
     for _ in range(rounds):
-        for name, run in rng.sample(order, len(order)) if warm else order:
+        for name, run in rng.sample(order, len(order)) if shuffled else order:
             time.sleep(pause)
             if warm:
                 run()

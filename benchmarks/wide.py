@@ -308,7 +308,8 @@ def race(case: Case, **engines: Callable[[Function], Function]) -> dict[str, flo
         for _ in range(counts[name]):
             calls[name]()
 
-    seconds = interleave({name: partial(turn, name) for name in calls}, ROUNDS, PAUSE, warm=True)
+    turns = {name: partial(turn, name) for name in calls}
+    seconds = interleave(turns, ROUNDS, PAUSE, warm=True, shuffled=True)
     return {name: seconds[name] / counts[name] for name in calls}
 
 

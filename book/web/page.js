@@ -20,4 +20,9 @@ each("[data-progress]", showProgress);
 each("[data-wheel]", showInstallLine);
 each('a[href*="_sources/"][href$=".ipynb"]', offerNotebook);
 wakeCells(document.querySelectorAll("[data-cell]"));
+// What a search found may be in one of the section's optional parts.
+if (/\/search\.html\?/.test(document.referrer)) {
+  const section = document.getElementById(location.hash.slice(1)) ?? document.querySelector("article > section");
+  section?.querySelectorAll(":scope > details").forEach((fold) => (fold.open = true));
+}
 each("article :is(pre, div.math, div.math mjx-container, .pst-scrollable-table-container)", scroller);

@@ -114,6 +114,9 @@ class Tensor:
     def __matmul__(self, other: Tensor) -> Tensor:
         return graph.matmul(self, other)
 
+    def __rmatmul__(self, other: Tensor) -> Tensor:
+        return graph.matmul(other, self)
+
     def __lt__(self, other: Operand) -> Tensor:
         return graph.elementwise("less", self, other)
 
@@ -233,7 +236,7 @@ def check_tensor(value: object, argument: str) -> None:
     if not isinstance(value, Tensor):
         raise TypeError(
             f"{argument} must be a graph tensor, got {type(value).__name__}; "
-            "declare it with graph.tensor(name, shape) and pass its array when you run"
+            "declare it with graph.tensor(name, shape), or under jit make it an argument"
         )
 
 

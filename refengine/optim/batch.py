@@ -49,7 +49,9 @@ class Batch:
         self.rule, self.group, self.dtype = rule, group, working_dtype(param)
         p, g = rule.arguments[:2]
         self.inputs = {p: param, g: grad} | dict.fromkeys(rule.arrays, self.dtype)
-        self.fuse = Retracer(self.inputs, (p, *rule.arrays), Replay if rule.built_in else WaryReplay)
+        self.fuse = Retracer(
+            self.inputs, (p, *rule.arrays), Replay if rule.built_in else WaryReplay
+        )
         self.places: list[int] = []
         self.params: list[Array] = []
         self.states: list[State] = []

@@ -85,7 +85,7 @@ class Rule:
                 keywords["t"] = t
             result = self.function(p, g, *state, **keywords)
             if self.built_in:
-                return result
+                return result  # type: ignore[no-any-return]
             results = tuple(result) if isinstance(result, (tuple, list)) else (result,)
             if len(results) != 1 + len(state) or NoneType in map(type, results):
                 wanted = ", ".join((self.arguments[0], *self.arguments[2:]))

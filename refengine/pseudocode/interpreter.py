@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from refengine.optim.arrays import as_list, checked_grads
+from refengine.optim.footprint import Footprint
 from refengine.pseudocode.limits import MAX_ELEMENTS, MAX_RUN_STEPS, SMALL, LimitError
 from refengine.pseudocode.operations import check_size, evaluate
 from refengine.pseudocode.reading.program import NO_DEFAULT, Program

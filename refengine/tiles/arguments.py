@@ -32,6 +32,12 @@ class Varying:
     variable: Variable
     axis: int = 0
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.variable, Variable):
+            raise TypeError(
+                f'variable must be a Variable, such as Variable("n", 1, 99), got {self.variable!r}'
+            )
+
 
 def describe(x: Any, values: list[Any]) -> tuple[Any, ...]:
     """All that a program may depend on in ``x``. What it may not is added to ``values``."""

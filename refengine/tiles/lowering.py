@@ -10,7 +10,7 @@ from refengine.tiles.patterns import is_join, unswapped
 from refengine.tiles.program import Program, free_early
 from refengine.tiles.row_scans import row_scan
 from refengine.tiles.schedule import DEFAULTS, Defaults, Options, as_tile
-from refengine.tiles.sharing import Group, groups
+from refengine.tiles.sharing import Group, Rows, groups
 from refengine.tiles.statements import Scan
 from refengine.tiles.tracing.finish import finish
 
@@ -83,8 +83,8 @@ def lower(
 def store_group(context: Context, group: Group) -> None:
     """Write the scan that some values share. One that gains nothing by it has a plain scan."""
     first, *others = group.values
-    if isinstance(group.shares, tuple) and (others or first.kind == "softmax"):
-        write(context, row_scan, first, group, group.shares)
+    if isinstance(group.shares, Rows) and (others or first.kind == "softmax"):
+        write(context, row_scan, first, group, group.shares.outer)
     elif others:
         write(context, attention_scans.attention_gradients_scan, first, group, group.shares)
     else:

@@ -129,7 +129,7 @@ def collect(program: Program, dram: Dram) -> dict[str, Array]:
     """The outputs. Two that are the same buffer are handed over as separate arrays."""
     outputs, seen = {}, set()
     for name, access in program.outputs.items():
-        array = dram.whole(access) if access.movements else dram.arrays[access.buffer]
+        array = dram.whole(access)
         outputs[name] = array.copy() if access.buffer in seen else array
         seen.add(access.buffer)
     return outputs

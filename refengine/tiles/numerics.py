@@ -160,12 +160,13 @@ def reduce(combine: np.ufunc, x: Array, axes: tuple[int, ...]) -> Array:
         after = math.prod(x.shape[axes[-1] + 1 :])
         if count == 1 and x.dtype.char in "fd":
             return x
-        if combine is np.add and x.dtype.char in "fd" and count <= LONGEST_BLAS_SUM:
-            if after == 1:
+        if combine is np.add and x.dtype.char in "fd":
+            short = count <= LONGEST_BLAS_SUM
+            if after > 1:
+                stack = x.reshape(-1, count, after)
+                return ones(count, x.dtype) @ stack if short else in_blocks(stack)
+            if short:
                 return x.reshape(-1, count) @ ones(count, x.dtype)
-            return ones(count, x.dtype) @ x.reshape(-1, count, after)
-        if combine is np.add and x.dtype.char in "fd" and after > 1:
-            return in_blocks(x.reshape(-1, count, after))
         if combine is not np.add and after == 1:
             if count <= NARROW:
                 return combine.reduce(x.reshape(-1, count).T.copy())  # type: ignore[no-any-return]

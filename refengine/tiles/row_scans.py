@@ -11,20 +11,19 @@ from refengine.tiles.chains import identity
 from refengine.tiles.operands import Axes, read
 from refengine.tiles.patterns import unswapped
 from refengine.tiles.scans import product
-from refengine.tiles.sharing import Group, is_down
+from refengine.tiles.sharing import Group
 from refengine.tiles.softmax_scans import floor
 from refengine.tiles.split_scans import add_parts, split, store_part, take_in
 from refengine.tiles.statements import Axis
 
 
-def row_scan(s: Builder, group: Group, shape: Shape) -> None:
+def row_scan(s: Builder, group: Group, outer: Shape) -> None:
     """Load some rows once, and keep each value that is made from them in SRAM for the next."""
-    outer, anchors = shape[:-1], s.context.plan.anchors
-    widths = [largest(side) for x in group.values for side in row_widths(anchors[x], outer)]
+    anchors, down = s.context.plan.anchors, [x for x in group.values if x in group.down]
+    widths = [largest(n) for x in group.values for n in row_widths(anchors[x], x in group.down)]
     rows = s.batch_axes(outer, s.schedule.defaults.elements // max(widths))
     if rows:
         rows[-1].name = "i"
-    down = [x for x in group.values if is_down(anchors[x], outer)]
     parts: list[Axis] = []
     if down:  # these are added up over all the rows, so threads each need a sum of their own
         part, rows = split(s, anchors[down[0]], rows, range(len(rows)))
@@ -47,10 +46,10 @@ def row_scan(s: Builder, group: Group, shape: Shape) -> None:
         add_parts(s, anchors[s.root], buffer, s.root.shape)
 
 
-def row_widths(y: Tensor, outer: Shape) -> Shape:
+def row_widths(y: Tensor, down: bool) -> Shape:
     """How long the rows are that go into ``y``, and those that come out."""
     if y.kind == "matmul":
-        return y.shape if is_down(y, outer) else y.inputs[1].shape[-2:]
+        return y.shape if down else y.inputs[1].shape[-2:]
     return (y.inputs[0] if y.kind == "reduce" else y).shape[-1:]
 
 

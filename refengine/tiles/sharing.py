@@ -9,10 +9,11 @@ import heapq
 import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 from refengine.graph import Graph, Tensor
 from refengine.graph.movements import is_transpose
-from refengine.graph.shapes import Shape, largest, smallest
+from refengine.graph.shapes import Dim, Shape, largest, smallest
 from refengine.tiles.fusion import Plan
 from refengine.tiles.patterns import flattened_windows, is_join, joined, unswapped
 from refengine.tiles.schedule import Options
@@ -21,36 +22,63 @@ from refengine.tiles.schedule import Options
 MOST_SHARING = 32
 
 
+class Rows(NamedTuple):
+    """The rows that some work goes along. Narrow ones share whatever their width, so have None."""
+
+    outer: Shape
+    width: Dim | None
+
+
+#: What a scan could share with others: its rows, or attention's weights.
+Shares: TypeAlias = Rows | Tensor | None
+
+
+class Roles:
+    """The ``narrow`` rows of each matmul that has them, and the sums ``down`` all of the rows.
+
+    Such a sum is finished only after the last row.
+    """
+
+    def __init__(self, graph: Graph, plan: Plan, schedule: Options) -> None:
+        self.narrow = {c: rows for c in graph.nodes if (rows := matmul_rows(c, plan, schedule))}
+        self.down = {c for c, rows in self.narrow.items() if c.shape[:-1] != rows}
+        sums = (x for x in graph.nodes if x.kind == "reduce" and x.ndim > 1)
+        self.down |= {x for x in sums if x.arg == tuple(range(x.ndim - 1))}
+
+
 @dataclass(frozen=True)
 class Group:
     """Values that one scan computes, in order. Only those that are ``stored`` reach DRAM."""
 
     values: tuple[Tensor, ...]
     stored: frozenset[Tensor]
-    shares: Shape | Tensor | None  # the shape whose rows they share, or attention's weights
+    shares: Shares = None
+    down: frozenset[Tensor] = frozenset()  # those that are sums down the rows
 
 
 def groups(graph: Graph, plan: Plan, schedule: Options) -> Iterator[Group]:
     """The program's scans, in running order. With a tile of the caller's, nothing is shared."""
     values = [x for x in graph.nodes if x in plan.anchors]
     if not schedule.shares:
-        yield from (Group((x,), frozenset({x}), None) for x in values)
+        yield from (Group((x,), frozenset({x})) for x in values)
         return
-    needs = {x: sources(graph, x, plan, schedule) for x in values}
-    shares = {x: shared(x, plan, schedule) for x in values}
+    roles = Roles(graph, plan, schedule)
+    needs = {x: sources(graph, x, plan, roles) for x in values}
+    shares = {x: shared(x, plan, schedule, roles) for x in values}
     users: dict[Tensor, list[Tensor]] = {x: [] for x in values}
     for x in values:
         for source in needs[x]:
             users[source].append(x)
     for members in batches(needs, users, shares):
         if kept := [x for x in members if x in plan.outputs or set(users[x]) - set(members)]:
-            yield Group(tuple(members), frozenset(kept), shares[members[0]])
+            down = frozenset(x for x in members if plan.anchors[x] in roles.down)
+            yield Group(tuple(members), frozenset(kept), shares[members[0]], down)
 
 
 def batches(
     needs: dict[Tensor, dict[Tensor, bool]],
     users: dict[Tensor, list[Tensor]],
-    shares: dict[Tensor, Shape | Tensor | None],
+    shares: dict[Tensor, Shares],
 ) -> Iterator[list[Tensor]]:
     """Start from the smallest value that is ready, and add each ready one that can join it.
 
@@ -74,7 +102,7 @@ def batches(
     while queue:
         *_, first = heapq.heappop(queue)
         key, members = shares[first], list[Tensor]()
-        keys = [key, (*key[:-1], 1)] if isinstance(key, tuple) else [key] * (key is not None)
+        keys = [key, Rows(key.outer, 1)] if isinstance(key, Rows) else [key] * (key is not None)
         joining = first if first in ready[key] else None
         while joining is not None and len(members) < MOST_SHARING:
             members.append(joining)
@@ -89,18 +117,20 @@ def batches(
             yield members
 
 
-def size(shares: Shape | Tensor | None) -> float:
+def size(shares: Shares) -> float:
     """The order in which work is taken: what shares nothing, then rows, then attention."""
-    if isinstance(shares, tuple):  # of narrow rows, those in small matrices go first
-        return math.prod(map(largest, shares)) or largest(shares[-2])
-    return -1 if shares is None else math.inf
+    if not isinstance(shares, Rows):
+        return -1 if shares is None else math.inf
+    if shares.width is None:  # of narrow rows, those in small matrices go first
+        return largest(shares.outer[-1])
+    return math.prod(map(largest, (*shares.outer, shares.width)))
 
 
-def shared(x: Tensor, plan: Plan, schedule: Options) -> Shape | Tensor | None:
+def shared(x: Tensor, plan: Plan, schedule: Options, roles: Roles) -> Shares:
     """What the scan for ``x`` could share with others."""
     anchor = plan.anchors[x]
-    if rows := matmul_rows(anchor, plan, schedule):
-        return any_width(rows)
+    if anchor in roles.narrow:
+        return Rows(roles.narrow[anchor], None)
     if anchor.kind == "matmul":
         made = [y for y in map(unswapped, anchor.inputs) if y in plan.recomputed]
         if len(made) != 1 or (made[0].kind == "softmax" and made[0] is anchor.inputs[0]):
@@ -109,22 +139,19 @@ def shared(x: Tensor, plan: Plan, schedule: Options) -> Shape | Tensor | None:
         alike = anchor.shape[:-2] == weights.shape[:-2] and made[0].shape == weights.shape
         return weights if alike and anchor not in plan.recomputed else None
     shape = anchor.inputs[0].shape if anchor.kind == "reduce" else anchor.shape
+    # The gradient of a bias or a gain can be added up as its rows go by.
+    adds_rows = anchor in roles.down and largest(anchor.shape[-1]) > 1 and schedule.splits(anchor)
     along_rows = {
         "elementwise": anchor.op != "allocate" and not is_join(anchor),
-        "reduce": anchor.arg == (len(shape) - 1,) or sums_rows(anchor, schedule),
+        "reduce": anchor.arg == (len(shape) - 1,) or adds_rows,
         "softmax": schedule.softmax == "stable",
     }
     if not (shape and along_rows.get(anchor.kind)) or x in plan.recomputed:
         return None
     fits = smallest(shape[-1]) > 0 and largest(shape[-1]) <= schedule.defaults.longest_row
     if is_narrow(shape[:-1], shape[-1:], schedule):
-        return any_width(shape[:-1])
-    return shape if fits else None
-
-
-def any_width(rows: Shape) -> Shape:
-    """Narrow rows share whatever their widths, so they go by a width that no shared row has."""
-    return (*rows, 0)
+        return Rows(shape[:-1], None)
+    return Rows(shape[:-1], shape[-1]) if fits else None
 
 
 def is_narrow(rows: Shape, widths: Shape, schedule: Options) -> bool:
@@ -148,19 +175,7 @@ def matmul_rows(c: Tensor, plan: Plan, schedule: Options) -> Shape:
     return b.shape[:1] if sums and is_narrow(b.shape[:1], c.shape, schedule) else ()
 
 
-def is_down(x: Tensor, rows: Shape = ()) -> bool:
-    """Whether ``x`` is a sum over all the ``rows``, and so is finished only after the last."""
-    if x.kind == "matmul":
-        return bool(rows) and x.shape[:-1] != rows
-    return x.kind == "reduce" and x.ndim > 1 and x.arg == tuple(range(x.ndim - 1))
-
-
-def sums_rows(x: Tensor, schedule: Options) -> bool:
-    """Whether ``x`` can be added up as its rows go by, as the gradient of a bias or a gain can."""
-    return is_down(x) and largest(x.shape[-1]) > 1 and schedule.splits(x)
-
-
-def sources(graph: Graph, root: Tensor, plan: Plan, schedule: Options) -> dict[Tensor, bool]:
+def sources(graph: Graph, root: Tensor, plan: Plan, roles: Roles) -> dict[Tensor, bool]:
     """The stored values that the scan for ``root`` reads, and whether it reads row for row."""
     found: dict[Tensor, bool] = {}
     stack, seen = [(root, True)], set[tuple[Tensor, bool]]()
@@ -169,11 +184,10 @@ def sources(graph: Graph, root: Tensor, plan: Plan, schedule: Options) -> dict[T
         if user is root and is_join(root):
             operands = [(part, False) for part, _ in joined(graph, root)]
         else:
-            operands = row_for_row(user, plan, schedule)
+            operands = row_for_row(user, plan, roles)
         for x, alike in operands:
             if x in plan.anchors and (x.kind != "movement" or x not in plan.outputs):
-                anchor = plan.anchors[x]
-                finished = not is_down(anchor, matmul_rows(anchor, plan, schedule))
+                finished = plan.anchors[x] not in roles.down
                 found[x] = found.get(x, True) and in_step and alike and finished
             elif (step := (x, in_step and alike)) not in seen:
                 seen.add(step)
@@ -181,10 +195,10 @@ def sources(graph: Graph, root: Tensor, plan: Plan, schedule: Options) -> dict[T
     return found
 
 
-def row_for_row(x: Tensor, plan: Plan, schedule: Options) -> list[tuple[Tensor, bool]]:
+def row_for_row(x: Tensor, plan: Plan, roles: Roles) -> list[tuple[Tensor, bool]]:
     """Each operand, and whether a row of the work on ``x`` needs only that row of it."""
-    if rows := matmul_rows(x, plan, schedule):
-        (a, b), down = x.inputs, is_down(x, rows)
+    if x in roles.narrow:
+        (a, b), down = x.inputs, x in roles.down
         return [(unswapped(a) if down else a, True), (b, down)]
     alike = x.kind in ("elementwise", "reduce", "softmax") and x not in plan.recomputed
     tiles_broadcast = x.kind == "elementwise"

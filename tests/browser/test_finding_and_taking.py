@@ -33,6 +33,15 @@ def test_a_search_leads_first_to_the_right_section(context, address, query, lead
     assert not re.search(r"[\\${}`]|\*\*", first.inner_text())
 
 
+def test_a_search_opens_the_fold_that_it_leads_to(context, address):
+    page = context.new_page()
+    page.goto(f"{address}search.html?q=masks in other libraries")
+    page.locator('#search-results a[href*="02_masks"]').first.click()
+    expect(page.locator("section > details[open]")).to_contain_text(["masks in other libraries"])
+    page.goto(page.url.partition("#")[0])
+    expect(page.locator("section > details[open]")).to_have_count(0)
+
+
 def test_the_install_line_names_a_wheel_on_this_site(visit, address):
     page = visit("book/setup.html")
     line = page.locator("[data-wheel] pre").inner_text()

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 from refengine import codegen, graph, tiles
+from refengine.symbolic import Variable
 from tests.codegen.compilers import agree, assert_close, needs_compiler
 from tests.tiles import kernels
 from tests.tiles.mirror import declare, plain_attention
@@ -205,3 +206,49 @@ def test_ragged_runs_are_not_turned_in_whole_vectors(lanes, run):
 def test_an_option_given_as_a_keyword_is_told_where_to_go():
     with pytest.raises(TypeError, match=r"codegen.Options\(threads=...\)"):
         codegen.jit(graph.softmax, threads=1)
+
+
+@FEW
+@given(SEEDS, LANES)
+def test_short_rows_are_folded_a_square_at_a_time(seed, lanes):
+    rng = np.random.default_rng(seed)
+    dtype, by = rng.choice(["float16", "float32", "float64"]), int(rng.choice([7, 16, 37]))
+    x = rng.integers(-9, 9, (3, rng.integers(1, 60), rng.choice([2, 11, 16, 50]))).astype(dtype)
+    x.flat[rng.integers(x.size, size=3)] = np.nan, np.inf, -np.inf
+
+    @tiles.kernel
+    def folds(x, sums, highs, lows):
+        for i in tiles.over(x.shape[1], by=by):
+            tile = x[:, i].astype(dtype)
+            sums[:, i], highs[:, i], lows[:, i] = tile.sum(2), tile.max(2), tile.min(2)
+
+    rows = tiles.Varying(x, n := Variable("n", 1, 64), 1)
+    got = np.zeros((3, *x.shape[:2]), dtype)
+    run, outputs = codegen.jit(folds, codegen.Options(lanes)), [tiles.Varying(y, n, 1) for y in got]
+    run(rows, *outputs)
+    assert "add_each" in codegen.to_c(run.program(rows, *outputs))
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_equal(got, [x.sum(2), x.max(2), x.min(2)])
+
+
+@pytest.mark.parametrize("width", [16, 100])
+def test_a_gain_is_copied_once_for_all_the_rows(width):
+    x, gain = normal(3000, width), normal(2 * width + 1)[1::2]
+    run = codegen.jit(graph.rms_norm)
+    assert_close(run(x, gain), x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-5) * gain)
+    assert "!task->again" in codegen.to_c(run.program(x, gain))
+
+
+def test_a_tile_keeps_what_it_loaded_when_its_buffer_is_stored_to():
+    @tiles.kernel
+    def shuffle(x, out):
+        for i in tiles.over(40, by=8):
+            x[i] = 2 * x[i]
+        doubled = x[:].copy()
+        x[:] = doubled + 1
+        for i in tiles.over(40, by=8):
+            out[i] = x[i] + doubled.sum()
+
+    x, out = np.arange(40.0), np.zeros(40)
+    codegen.jit(shuffle)(x, out)
+    np.testing.assert_equal([x, out], 2 * np.arange(40) + [[1], [1561]])

@@ -149,6 +149,7 @@ def test_a_listing_shows_allocations_and_what_is_returned():
         (lambda: graph.attention(image, image[:, :2], image[:, :2]), "must divide"),
         (lambda: graph.tensor("u", (), "uint8") + 300, "300 does not fit in uint8"),
         (lambda: graph.attention(*(graph.tensor("h", (h, 1, 1)) for h in (6, 2, 3))), "2 or 6"),
+        (lambda: np.ones((3, 2)) @ x, "a must be a graph tensor, got ndarray; .* under jit"),
         (lambda: x[[0, 1]], "indices must be a graph tensor, got list"),
         (lambda: tiles.attention(*np.ones((3, 2, 2)), None, 0.0, True), "causal must be"),
         (lambda: x[x > 0], "use graph.where"),

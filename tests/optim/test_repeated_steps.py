@@ -154,6 +154,8 @@ EDITS = {
         opt.param_groups[1]["params"].pop()
     ),
     "list": lambda opt: opt.param_groups[1]["betas"].__setitem__(0, 0.1),
+    "rename": lambda opt: opt.state[0].update(v=opt.state[0].pop("m"), m=opt.state[0].pop("v")),
+    "new list": lambda opt: opt.param_groups[1].update(params=[*opt.param_groups[1]["params"]]),
     "block": lambda opt: setattr(opt, "block", 2),
 }
 
@@ -181,11 +183,49 @@ def test_a_gradient_may_change_its_dtype_or_go_missing():
 
 
 @pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ([np.ones(3), np.ones(2)], r"grads\[1\] has shape \(2,\)"),
+        ([np.ones(3), np.ones(3, complex)], r"grads\[1\] has dtype complex128"),
+        ([np.ones(3)], "grads has 1 entries"),
+    ],
+)
+def test_a_bad_gradient_that_comes_late_is_refused(bad, message):
+    opt = SGD([np.ones(3), np.ones(3)], lr=0.125)
+    for _ in range(4):
+        opt.step([np.ones(3)] * 2)
+    with pytest.raises(ValueError, match=message):
+        opt.step(bad)
+    assert_equal(opt.params, np.full((2, 3), 0.5))
+
+
+@pytest.mark.parametrize("alias", [lambda x: x, lambda x: x[::-1], lambda x: np.frombuffer(x.data)])
+def test_a_gradient_that_becomes_a_parameter_is_read_before_it_is_written(alias):
+    a, b = np.arange(3.0), np.arange(3.0) * 4
+    opt = SGD([a, b], lr=0.5)
+    for _ in range(4):
+        opt.step([np.zeros(3)] * 2)
+    wanted = [a - 0.5 * alias(b), b - 0.5 * alias(a)]
+    opt.step([alias(b), alias(a)])
+    assert_equal([a, b], wanted)
+
+
+def test_a_parameter_may_be_reshaped_where_it_lies():
+    opt = SGD([p := np.zeros(6)], lr=1)
+    for _ in range(4):
+        opt.step([np.ones(6)])
+    p.resize((2, 3))
+    opt.step([np.arange(6.0).reshape(3, 2).T])
+    assert p.tolist() == [[-4, -6, -8], [-5, -7, -9]]
+
+
+@pytest.mark.parametrize(
     ("edit", "message"),
     [
         (lambda opt: opt.params[1].setflags(write=False), r"params\[1\] is read-only"),
         (lambda opt: opt.state[1]["b"].setflags(write=False), r"\['b'\] is read-only"),
         (lambda opt: opt.state[1].update(b=np.ones(2)), r"\['b'\] is float64 of shape \(2,\)"),
+        (lambda opt: opt.param_groups[0]["params"].reverse(), "or reordered"),
         (lambda opt: opt.param_groups[0].update(lr=-1), "lr is -1"),
         (lambda opt: opt.param_groups[0].update(momentum=0), "nesterov is True"),
         (lambda opt: opt.param_groups[0].update(rl=None), "no hyperparameter 'rl'"),
@@ -195,9 +235,10 @@ def test_a_fault_that_comes_late_changes_nothing(edit, message):
     opt = SGD([np.ones(3), np.ones(3)], momentum=0.9, nesterov=True)
     for _ in range(4):
         opt.step([np.ones(3)] * 2)
+    params = opt.params
     edit(opt)
-    before = copy.deepcopy((opt.params, opt.state))
+    before = copy.deepcopy((params, opt.state))
     for _ in range(2):
         with pytest.raises(ValueError, match=message):
             opt.step([np.ones(3)] * 2)
-    assert_equal((opt.params, opt.state), before)
+    assert_equal((params, opt.state), before)

@@ -81,6 +81,11 @@ def test_a_varying_size_needs_one_program():
         f([tiles.Varying(np.ones((2, 9)), n, -1), np.arange(8.0)], tiles.Varying(1, m))
 
 
+def test_a_varying_size_must_be_a_variable():
+    with pytest.raises(TypeError, match=r"variable must be a Variable, .* got 'n'"):
+        tiles.Varying(np.ones(3), "n")
+
+
 def test_it_takes_a_kernel_and_another_jitted_function():
     @tiles.jit
     @tiles.kernel

@@ -73,7 +73,7 @@ def build(program: Program, options: Options = FASTEST) -> Compiled:
 
 def jit(function: Callable[..., Any], options: Options = FASTEST, **lowering: Any) -> Jitted:
     """As :func:`tiles.jit`, but compiled. Other keywords go to :func:`tiles.lower`."""
-    if misplaced := sorted(lowering.keys() & {"lanes", "register_tiles", "threads"}):
+    if misplaced := sorted(lowering.keys() & vars(FASTEST).keys() - {"fuse"}):  # both have fuse
         raise TypeError(f"pass {misplaced[0]} as codegen.Options({misplaced[0]}=...)")
     lowering = {"defaults": C_DEFAULTS, **lowering}
     return CompiledFunction(function, partial(build, options=options), **lowering)

@@ -18,6 +18,7 @@ from refengine.symbolic import Variable
 from refengine.tiles import Program
 from refengine.tiles.arguments import describe
 from refengine.tiles.binding import bind, check_apart
+from refengine.tiles.builder import whole
 from refengine.tiles.dram import Dram, concrete
 from refengine.tiles.jitting import MOST_PROGRAMS, Jitted
 from refengine.tiles.machine import collect
@@ -90,6 +91,9 @@ class Compiled:
         reshaped = [x for x in outputs if all(op == "reshape" for op, _ in x.movements)]
         self.direct = [x.buffer for x in reshaped] == results(program)
         self.direct &= len(outputs) == len(results(program))
+        # Outputs that only reshape their buffers are made in their own shapes to begin with.
+        made = outputs if self.direct else map(whole, results(program))
+        self.results = [(x.shape, x.buffer.dtype) for x in made]
 
     def ready(self) -> "Compiled":
         """Compile now, for row-major arrays, and not at the first call."""
@@ -120,9 +124,7 @@ class Compiled:
         for array, codes in zip(arrays, patterns, strict=True):
             steps = zip(array.strides, codes, strict=True)
             numbers += [stride // array.itemsize for stride, code in steps if code == "any"]
-        buffers = self.buffers[len(arrays) :]
-        shapes = [x.shape for x in (self.program.outputs.values() if self.direct else buffers)]
-        made = [maker(concrete(x, sizes), b.dtype) for x, b in zip(shapes, buffers, strict=True)]
+        made = [maker(concrete(shape, sizes), dtype) for shape, dtype in self.results]
         return arrays, Checked(*self.variant(patterns), sizes, numbers, made)
 
     def __call__(self, /, **given: Any) -> Any:

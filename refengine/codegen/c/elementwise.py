@@ -76,7 +76,7 @@ def steps_of(code: Code, cells: list[Cell], count: Variable) -> list[Step]:
     for n, (name, dtype) in enumerate(code.slots):
         if n in code.used or n >= len(homes):
             room, owner = Room(name, dtype, (1,), 0), Block((), dtype, name)
-            cells[n : n + 1] = [Cell(room, counter(0, count), owner=owner)]
+            cells[n : n + 1] = [Cell(room, counter(0, count), owner=owner, padded=True)]
     for n in sorted(code.reads):
         assign(cells[n], homes[n])
     for function, operands, slot in code.lines:

@@ -45,7 +45,8 @@ class Cell:
     """``array[index]`` if ``valid``, or else 0.
 
     ``picks`` gives the variables in ``index`` that come from tiles of indices. Tiles take turns
-    in a room, and ``owner`` is the one that this is a cell of.
+    in a room, and ``owner`` is the one that this is a cell of. If ``padded``, a vector may run
+    on past the end of the last loop.
     """
 
     array: Room | Buffer
@@ -53,6 +54,7 @@ class Cell:
     valid: Expr = ALWAYS
     picks: tuple[tuple[Variable, Formula], ...] = ()
     owner: Any = field(default=None, compare=False)
+    padded: bool = False
 
     @property
     def dtype(self) -> DType:

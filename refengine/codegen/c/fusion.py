@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from refengine.codegen.c.formulas import Cell, Room, parts
 from refengine.codegen.c.options import Options
-from refengine.codegen.c.steps import Multiply, Repeat, Step, counter, is_crossed, is_padded
+from refengine.codegen.c.steps import Multiply, Repeat, Step, counter, is_crossed
 from refengine.graph.shapes import Shape, largest
 
 
@@ -45,7 +45,7 @@ def is_turn(step: Step, lanes: int) -> bool:
     if step.combine or not (isinstance(source, Cell) and target and isinstance(target.array, Room)):
         return False
     fills = is_crossed(source, step.space, lanes) and not is_partial(step)
-    fills = fills and (step.space[-1] % lanes == 0 or is_padded(target, step.space))
+    fills = fills and (step.space[-1] % lanes == 0 or target.padded)
     return fills and target.stride(counter(len(step.space) - 1, step.space[-1])) == 1
 
 

@@ -29,7 +29,7 @@ from refengine.codegen.c.formulas import (
 from refengine.codegen.c.function import Function
 from refengine.codegen.c.fusion import Nest
 from refengine.codegen.c.operations import OPERATORS
-from refengine.codegen.c.steps import Step, counter, identity, is_padded
+from refengine.codegen.c.steps import Step, counter, identity
 from refengine.codegen.source import Line
 from refengine.graph.shapes import Dim, largest, smallest
 from refengine.kernels.tracer import copy, where
@@ -260,7 +260,7 @@ class NestWriter:
         """Load or store a vector. Unless its row is padded, it must stop at the end."""
         stride = cell.stride(self.counters[-1], self.out.lanes)
         arguments = [f"&{self.out.array(cell)}[{self.spell(cell.index, cell)}]"]
-        if stride != 1 or (self.ragged and not is_padded(cell, self.nest.space)):
+        if stride != 1 or (self.ragged and not cell.padded):
             verb, arguments = f"{verb}_part", [*arguments, self.spell(stride, cell), self.count]
         return f"{verb}_{Type(cell.dtype, self.lanes)}({', '.join([*arguments, *value])})"
 
@@ -362,18 +362,20 @@ class NestWriter:
         if self.long or self.lanes < 4 or self.depth < 2 or step.folds != 1 or step.onto:
             return False
         many = 3 * largest(self.nest.space[-2]) > self.lanes
-        return many and target.dtype.kind == "f" and target.stride(self.counters[-2]) == 1
+        in_line = target.padded and target.stride(self.counters[-2]) == 1
+        return many and in_line and target.dtype.kind == "f"
 
     def fold_together(self, combine: np.ufunc, target: Cell, total: Value) -> None:
-        """Set each row's vector aside, and fold a square of them at a time. The room is padded."""
+        """Set each row's vector aside, and fold a square of them at a time."""
         rows, lanes, own = self.out.fresh("rows"), self.lanes, total.type
         i, size = self.spell(self.counters[-2]), self.spell(self.nest.space[-2])
         first = f"&{self.out.array(target)}[{self.spell(target.index)}] - {i} % {lanes}"
+        folded = f"{combine.__name__}_each_{own}({rows})"
         self.add(self.before[0], f"{own} {rows}[{lanes}] = {{0}};")
         for line in (
             f"{rows}[{i} % {lanes}] = {total.text};",
             f"if (({i} + 1) % {lanes} == 0 || {i} + 1 == {size})",
-            f"    store_{own}({first}, {combine.__name__}_each_{own}({rows}));",
+            f"    store_{Type(target.dtype, lanes)}({first}, {folded});",
         ):
             self.add(self.after[-2], line)
 

@@ -120,7 +120,9 @@ class Planner:
         cells: Dim = 1
         for n in reversed(self.order(block.tile)):
             side = block.sides[n]
-            most = side if not isinstance(side, Axis) else side.size if uses.whole(side) else side.tile
+            most = (
+                side if not isinstance(side, Axis) else side.size if uses.whole(side) else side.tile
+            )
             strides[n] = 0 if most == 1 else cells
             cells = self.padded(most) if cells == 1 and most != 1 else cells * most
         room = Room(block.name, block.dtype, tuple(strides), cells)
@@ -146,13 +148,13 @@ class Planner:
         size = (size + (lanes - 1)) // lanes * lanes
         return size + 16 if isinstance(size, int) and size % 64 == 0 else size
 
-    def cell(self, block: Block, index: Index) -> Cell:
+    def cell(self, block: Block, index: Index, padded: bool = True) -> Cell:
         """A cell of a block that has room, or that is built where it is stored."""
         if block not in self.rooms:
             return self.place(self.in_place[block].target, self.in_place[block].at, index)
         room = self.rooms[block]
         address = sum((i * stride for i, stride in zip(index, room.strides, strict=True)))
-        return Cell(room, lift(address), owner=block)
+        return Cell(room, lift(address), owner=block, padded=padded)
 
     def holds(self, block: Block, cell: Cell) -> bool:
         """Whether a cell is in a block's own memory, and not one that it only stands for."""
@@ -267,13 +269,13 @@ class Planner:
                 (*sizes[:n], *sizes[n + 1 :], count // run, run)
             )
             index.insert(n, run * (outer + start // run) + inner)
-            self.spans[side] = 0, count
-            cell = self.place(s.source, s.at, index)
-            self.spans[side], index[n] = (start, count), run * outer + inner
+            at = (*s.at[:n], side.size, *s.at[n + 1 :])  # the index counts from the very start
+            cell, index[n] = self.place(s.source, at, index), run * outer + inner
             if cell.is_even(inner, self.options.width):  # type: ignore[arg-type]
                 self.innermost[s.out] = n
                 self.hold(s.out)
-                yield Step(s, space, self.cell(s.out, index), cast(cell, s.out.dtype))
+                target = self.cell(s.out, index, padded=False)  # the next run follows at once
+                yield Step(s, space, target, cast(cell, s.out.dtype))
                 return
 
     def store(self, s: tiles.Store) -> Iterator[Step]:

@@ -133,6 +133,7 @@ INLINE void put_$V($T *c, i64 n, $V x, int add) {
 #endif
 }""",
     "put_few": """
+/* Kept out of line, so that each register tile does not hold many copies of it. */
 __attribute__((noinline)) static void put_few_$V($T *c, i64 n, $V x, int add) {
     store_part_$V(c, 1, n, add ? load_part_$V(c, 1, n) + x : x);
 }""",

@@ -15,7 +15,6 @@ from refengine.codegen.c.formulas import (
     Cell,
     Formula,
     Number,
-    Room,
     parts,
 )
 from refengine.graph.shapes import Dim, Shape, largest
@@ -103,12 +102,6 @@ def is_crossed(cell: Cell, space: Shape, lanes: int) -> bool:
     even = cell.valid == 1 and not cell.picks and all(map(cell.is_even, loops))
     along, across = cell.stride(loops[-2]), cell.stride(loops[-1])
     return even and cell.dtype in (FLOAT32, FLOAT64) and along == 1 and across not in (0, 1)
-
-
-def is_padded(cell: Cell, space: Shape) -> bool:
-    """Whether a vector may run on past the last loop's end. It may not if the next run is there."""
-    row = cell.stride(counter(len(space) - 2, space[-2])) if len(space) > 1 else 0
-    return isinstance(cell.array, Room) and row != space[-1]
 
 
 def identity(combine: np.ufunc, dtype: DType) -> Number:
