@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -22,7 +22,19 @@ def minimum(a: Array, b: Array, out: Array) -> None:
     np.minimum(a, b, out=out)
 
 
-BY_KEYWORD: dict[Any, Callable[..., Any]] = {np.maximum: maximum, np.minimum: minimum}
+def without_gaps(ufunc: np.ufunc, x: Array, out: Array) -> None:
+    """A ufunc that in some versions of numpy, 2.4 among them, goes wrong if ``out`` has gaps."""
+    if out.flags.c_contiguous:
+        ufunc(x, out)
+    else:
+        out[...] = ufunc(x)
+
+
+#: What is called in place of some ufuncs.
+WRAPPED: dict[Any, Callable[..., Any]] = {np.maximum: maximum, np.minimum: minimum} | {
+    ufunc: partial(without_gaps, ufunc)
+    for ufunc in (np.negative, np.isnan, np.isinf, np.isfinite, np.signbit)
+}
 
 
 class Slot(NamedTuple):
@@ -85,7 +97,7 @@ class Code:
     def calls(self) -> tuple[tuple[Callable[..., Any], Callable[..., Any]], ...]:
         """Each line as a function and a getter of its arguments, the quickest way to call it."""
         return tuple(
-            (BY_KEYWORD.get(function, function), itemgetter(*operands, out))
+            (WRAPPED.get(function, function), itemgetter(*operands, out))
             for function, operands, out in self.lines
         )
 

@@ -54,8 +54,7 @@ def check_param(name: str, param: Any, rule: Rule) -> None:
 
 def check_state(name: str, state: Any, param: Array, rule: Rule) -> None:
     """Refuse state that does not belong to this rule and parameter."""
-    if not isinstance(state, dict):
-        raise TypeError(f"{name} is of type {type(state).__name__}; it must be a dict")
+    check_state_arrays(name, state, param, rule)
     for key, value in state.items():
         if key == "step":
             if not isinstance(value, int | np.integer) or value < 0:
@@ -66,11 +65,12 @@ def check_state(name: str, state: Any, param: Array, rule: Rule) -> None:
         elif key not in rule.arrays:
             known = ", ".join(("step", *rule.arguments[2:]))
             raise ValueError(f"{name} has an entry {key!r}; {rule.name} keeps {known}")
-    check_state_arrays(name, state, param, rule)
 
 
-def check_state_arrays(name: str, state: State, param: Array, rule: Rule) -> dict[str, Array]:
+def check_state_arrays(name: str, state: Any, param: Array, rule: Rule) -> dict[str, Array]:
     """The arrays in a parameter's state, each of which must be one that a step can write."""
+    if not isinstance(state, dict):
+        raise TypeError(f"{name} is of type {type(state).__name__}; it must be a dict")
     arrays, dtype = {x: state[x] for x in rule.arrays if x in state}, working_dtype(param.dtype)
     for key, value in arrays.items():
         if not (isinstance(value, np.ndarray) and value.flags.writeable):
@@ -83,6 +83,21 @@ def check_state_arrays(name: str, state: State, param: Array, rule: Rule) -> dic
     return arrays
 
 
+def written_arrays(
+    name: str, states: Sequence[Any], params: Sequence[Array], rule: Rule
+) -> dict[str, Array]:
+    """Every array that a step may write, by name. ``name`` is what the states are called."""
+    if not len(params) == len(states) == len(set(map(id, states))):
+        raise ValueError(f"{name} must be {len(params)} separate dicts, one for each parameter")
+    written = {}
+    for i, (param, state) in enumerate(zip(params, states, strict=True)):
+        check_param(f"params[{i}]", param, rule)
+        written[f"params[{i}]"] = param
+        for key, array in check_state_arrays(f"{name}[{i}]", state, param, rule).items():
+            written[f"{name}[{i}][{key!r}]"] = array
+    return written
+
+
 def checked_grads(grads: Any, params: Sequence[Array]) -> list[Array | None]:
     """One array or None for each parameter."""
     result = as_list("grads", grads)
@@ -93,9 +108,13 @@ def checked_grads(grads: Any, params: Sequence[Array]) -> list[Array | None]:
     for i, param in enumerate(params):
         if result[i] is None:
             continue
-        grad = result[i] = np.asarray(result[i])
+        try:
+            grad = np.asarray(result[i])
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise ValueError(f"grads[{i}] cannot be read as an array: {error}") from error
         if grad.dtype.kind not in "fiu":
             raise ValueError(f"grads[{i}] has dtype {grad.dtype}; it must hold real numbers")
         if grad.shape != param.shape:
             raise ValueError(f"grads[{i}] has shape {grad.shape}; its parameter has {param.shape}")
+        result[i] = grad if grad.dtype.isnative else grad.astype(grad.dtype.newbyteorder())
     return result

@@ -49,9 +49,8 @@ class Batch:
         self.rule, self.group, self.dtype = rule, group, working_dtype(param)
         p, g = rule.arguments[:2]
         self.inputs = {p: param, g: grad} | dict.fromkeys(rule.arrays, self.dtype)
-        self.fuse = Retracer(
-            self.inputs, (p, *rule.arrays), Replay if rule.built_in else WaryReplay
-        )
+        replay = Replay if rule.built_in else WaryReplay
+        self.fuse = Retracer(self.inputs, (p, *rule.arrays), replay)
         self.places: list[int] = []
         self.params: list[Array] = []
         self.states: list[State] = []
@@ -66,14 +65,14 @@ class Batch:
         return batch
 
     def add(self, place: int, param: Array, state: State) -> None:
-        """Take in one more parameter. No caller can reshape or retype views of our own."""
+        """Take in one more parameter."""
         self.places.append(place)
-        self.params.append(param.view(np.ndarray))
+        self.params.append(np.asarray(param))
         self.states.append(state)
         self.elements += param.size
         for name in self.rule.arrays:
             if name in state:
-                self.kept.setdefault(name, []).append(state[name].view(np.ndarray))
+                self.kept.setdefault(name, []).append(np.asarray(state[name]))
 
     def call(
         self, function: RuleFunction, before: State, after: State, p: Any, g: Any, *arrays: Any

@@ -1,6 +1,6 @@
 """Check a step's arrays and sort them into batches: once, and again only if something changes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from operator import attrgetter, is_, itemgetter
 from typing import Any
@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 
 from refengine.kernels.tracer import Array
-from refengine.optim.arrays import State, check_param, check_state_arrays
+from refengine.optim.arrays import State
 from refengine.optim.batch import Batch, Traced, numbers
 from refengine.optim.binding import Binding
+from refengine.optim.footprint import Footprint
 from refengine.optim.rule import Rule, RuleFunction
 
 Groups = Sequence[dict[str, Any]]
 #: A batch, its rule with the hyperparameters bound, and the trace of that or why there is none.
 Work = tuple[Batch, RuleFunction, Traced | str]
-PARAMS, IS_WRITEABLE, END = itemgetter("params"), attrgetter("flags.writeable"), object()
+#: All that can be changed about an array in place, and that the checks depend on.
+LAYOUT = attrgetter("shape", "dtype", "flags.writeable")
+PARAMS, END = itemgetter("params"), object()
 
 
 def same(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
@@ -30,26 +33,37 @@ def describe(grads: Sequence[Any]) -> list[Any]:
 
 
 class Batching:
-    """The batches of the parameters that have gradients, and what they were made from."""
+    """The batches of the parameters that have gradients, and what they were made from.
+
+    ``written`` is from :func:`written_arrays`. The ``last`` batching may know their footprint.
+    """
 
     def __init__(
-        self, rule: Rule, groups: Groups, states: Sequence[State], grads: Sequence[Array | None]
+        self,
+        rule: Rule,
+        groups: Groups,
+        states: Sequence[State],
+        grads: Sequence[Array | None],
+        written: Mapping[str, Array],
+        last: "Batching | None" = None,
     ) -> None:
+        self.written = [*written.values()]
+        self.layouts: list[Any] = [*map(LAYOUT, self.written)]
+        unmoved = last and same(self.written, last.written) and self.layouts == last.layouts
+        self.footprint: Footprint = last.footprint if last and unmoved else Footprint.of(written)
         params = [(n, param) for n, group in enumerate(groups) for param in group["params"]]
         batches: dict[tuple[Any, ...], Batch] = {}
-        self.written = [param for _, param in params]
         for i, ((n, param), state, grad) in enumerate(zip(params, states, grads, strict=True)):
-            check_param(f"params[{i}]", param, rule)
             if grad is not None:
-                kept = check_state_arrays(f"state[{i}]", state, param, rule)
-                self.written += kept.values()
+                kept = [name for name in rule.arrays if name in state]
                 key = (n, param.dtype, grad.dtype, numbers(rule, state), *kept)
                 if key not in batches:
                     batches[key] = Batch(rule, n, param.dtype, grad.dtype)
                 batches[key].add(i, param, state)
         self.batches, self.bindings = [*batches.values()], [Binding(rule) for _ in groups]
         self.grads = describe(grads)
-        # These are the caller's own lists and dicts, so they show every later edit.
+        # These are the caller's own lists and dicts, so they show every later edit. END
+        # keeps a parameter from passing unseen to the next group, or a longer list for a shorter.
         self.lists = [states, *map(PARAMS, groups)]
         self.parts = [*states, *map(dict.values, states)]
         for members in self.lists:
@@ -61,7 +75,7 @@ class Batching:
         return (
             same([states, *map(PARAMS, groups)], self.lists)
             and all(map(is_, chain(*self.parts), self.contents))
-            and all(map(IS_WRITEABLE, self.written))
+            and [*map(LAYOUT, self.written)] == self.layouts
             and describe(grads) == self.grads
         )
 

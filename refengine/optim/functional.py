@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from refengine.kernels.tracer import Array
-from refengine.optim.arrays import State, as_list, check_param, check_state, checked_grads
+from refengine.optim.arrays import State, as_list, check_state, checked_grads, written_arrays
 from refengine.optim.batching import Batching, Work
 from refengine.optim.execution import Execution
-from refengine.optim.footprint import Footprint
 from refengine.optim.rule import RuleFunction, read_rule
 from refengine.optim.stats import Stats
 from refengine.optim.stepping import take_step
@@ -23,17 +22,13 @@ def checked_work(
     rule = read_rule(function)
     bound = rule.bind(rule.settings(hyperparameters))
     params, states = as_list("params", params), as_list("states", states)
-    if not len(params) == len(states) == len(set(map(id, states))):
-        raise ValueError(f"states must be {len(params)} separate dicts, one for each parameter")
-    written = {}
+    written = written_arrays("states", states, params, rule)
     for i, (param, state) in enumerate(zip(params, states, strict=True)):
-        check_param(f"params[{i}]", param, rule)
         check_state(f"states[{i}]", state, param, rule)
-        written[f"params[{i}]"] = param
-        written |= {f"states[{i}][{x!r}]": state[x] for x in rule.arrays if x in state}
-    grads = Footprint.of(written).apart(checked_grads(grads, params))
-    batches = Batching(rule, [{"params": params}], states, grads).batches
-    return [(batch, bound, batch.trace(bound)) for batch in batches], grads
+    grads = checked_grads(grads, params)
+    batching = Batching(rule, [{"params": params}], states, grads, written)
+    work = [(batch, bound, batch.trace(bound)) for batch in batching.batches]
+    return work, batching.footprint.apart(grads)
 
 
 def step(

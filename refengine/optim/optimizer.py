@@ -2,14 +2,14 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from refengine.kernels import Kernel, NotFusable
 from refengine.kernels.tracer import Array
-from refengine.optim.arrays import State, as_list, check_param, checked_grads
+from refengine.optim.arrays import State, as_list, check_param, checked_grads, written_arrays
 from refengine.optim.batch import Batch
 from refengine.optim.batching import Batching, same
 from refengine.optim.binding import Binding
@@ -42,6 +42,9 @@ class Optimizer:
     those three changes a result by a single bit. ``backend="c"`` compiles the fused step, and
     has no use for ``block``. Its arithmetic and square roots round exactly as numpy's do.
 
+    ``state`` is a list, with a dict of its own for each parameter. Between steps you may clear
+    one, or give it other arrays like the parameter, so long as no two share memory.
+
     A rule must depend on its arguments alone, since it is also called to be traced. Besides its
     own hyperparameters it gets ``maximize``, ``weight_decay`` and ``decoupled_weight_decay``.
 
@@ -66,11 +69,12 @@ class Optimizer:
         backend: str = "numpy",
         **hyperparameters: Any,
     ) -> None:
-        self.rule = read_rule(rule)
+        read = read_rule(rule)
         self.fused, self.block, self.threads, self.backend = fused, block, threads, backend
         self._checked = Checked()
         self._execution()
-        self.defaults = self.rule.settings(hyperparameters)
+        self.defaults = read.settings(hyperparameters)
+        self.rule = replace(read, defaults=self.defaults)  # for a group that loses an entry
         self.param_groups: list[dict[str, Any]] = []
         self.state: list[State] = []
         self._owners: list[Array] = []  # the parameter that each entry of the state belongs to
@@ -89,8 +93,8 @@ class Optimizer:
             params += group["params"]
         if not same(params, self._owners) or len(self.state) != len(params):
             raise ValueError(
-                "the parameters in param_groups, or the entries of state, were added to, removed "
-                "or reordered; use add_param_group, or make a new optimizer"
+                "the parameters in param_groups, or the entries of state, were added to, removed, "
+                "replaced or reordered; use add_param_group, state[i].clear() or a new optimizer"
             )
         return params
 
@@ -136,7 +140,9 @@ class Optimizer:
             return batching
         grads[:] = checked_grads(grads, self.params)
         if not (batching and batching.holds(groups, self.state, grads)):
-            batching = self._checked.batching = Batching(self.rule, groups, self.state, grads)
+            written = written_arrays("state", self.state, self._owners, self.rule)
+            batching = Batching(self.rule, groups, self.state, grads, written, batching)
+            self._checked.batching = batching
         return batching
 
     def step(self, grads: Iterable[Array | None]) -> None:
@@ -146,7 +152,7 @@ class Optimizer:
         """
         batching = self._batching(arrays := as_list("grads", grads))
         work = batching.trace(self.param_groups)
-        take_step(work, self._footprint().apart(arrays), self._execution(), self.stats)
+        take_step(work, batching.footprint.apart(arrays), self._execution(), self.stats)
         # Numbers that were worked out from whole arrays may now differ within a batch.
         if not (self.rule.numbers and any(isinstance(traced, str) for _, _, traced in work)):
             batching.stepped()
@@ -182,7 +188,8 @@ class Optimizer:
     def load_state_dict(self, snapshot: Mapping[str, Any]) -> None:
         """Resume from a copy of a snapshot. It may have been through JSON, arrays as lists."""
         _ = self.params  # refuses groups that were edited by hand
-        settings, self.state = read_snapshot(snapshot, self.rule, self.param_groups)
+        rule = read_rule(self.rule.function)  # a snapshot knows nothing of our defaults
+        settings, self.state = read_snapshot(snapshot, rule, self.param_groups)
         for group, values in zip(self.param_groups, settings, strict=True):
             group.update(values)
 
@@ -191,7 +198,7 @@ class Optimizer:
         return vars(self) | {"rule": self.rule.function, "_checked": None}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
-        rule = read_rule(fields["rule"])
+        rule = replace(read_rule(fields["rule"]), defaults=fields["defaults"])
         vars(self).update({"backend": "numpy"} | fields, rule=rule, _checked=Checked())
 
     def __repr__(self) -> str:

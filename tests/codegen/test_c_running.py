@@ -104,6 +104,13 @@ def test_a_step_is_numpys_to_the_last_bit_and_a_new_rate_compiles_nothing(name, 
     assert ours.stats.fused_steps == 4
 
 
+def test_a_gradient_may_be_in_the_other_byte_order():
+    opt = optim.SGD([np.zeros(3, "float32")], lr=1, backend="c")
+    for _ in range(4):
+        opt.step([np.array([1, 2, 3], np.dtype("float32").newbyteorder())])
+    assert opt.params[0].tolist() == [-4, -8, -12]
+
+
 def test_an_interrupted_step_is_whole(monkeypatch, request):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))

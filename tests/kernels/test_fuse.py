@@ -157,3 +157,20 @@ def test_a_kernel_that_has_run_can_be_copied(clone):
     x = np.array([-1.5, 1, 9], F32)
     assert kernel(x)[0].tolist() == clone(kernel)(x)[0].tolist() == [-1, 2, 3]
     assert clone(kernel).traffic(1) == kernel.traffic(1)
+
+
+UNARY = {x for x in vars(np).values() if isinstance(x, np.ufunc) and (x.nin, x.nout) == (1, 1)}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
+def test_a_result_with_gaps_is_as_one_without(dtype):
+    x = np.random.default_rng(0).choice([0, 1, -1, 2.5, -3, np.nan, np.inf], 400)
+    with np.errstate(all="ignore"):
+        x = x.astype(dtype)
+        for ufunc in UNARY - {np.isnat, np.invert, np.bitwise_count}:
+            for step in (1, 4, 8):
+                got = np.ones(100, ufunc(x).dtype)
+                wanted = got.copy()
+                wanted[::2] = ufunc(x[: 50 * step : step].copy())
+                fuse(ufunc, {"x": dtype})(x[: 50 * step : step], out=[got[::2]])
+                np.testing.assert_allclose(got, wanted, 1e-5, err_msg=ufunc.__name__)

@@ -305,7 +305,7 @@ def test_a_parameter_never_gets_anothers_state(edit):
     opt.step([np.ones(2), -np.ones(2)])
     edit(opt.param_groups[0]["params"])
     for call in (lambda: opt.step([np.ones(2)] * 2), opt.state_dict):
-        with pytest.raises(ValueError, match="removed or reordered"):
+        with pytest.raises(ValueError, match="replaced or reordered"):
             call()
     assert (a.tolist(), b.tolist()) == ([-1, -1], [1, 1])
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_equal
 
 from refengine.kernels import replay
-from refengine.optim import SGD, Adam, Optimizer, batching
+from refengine.optim import SGD, Adam, Optimizer, arrays
 from tests.optim.test_fusion import cautious, in_place, remembers
 from tests.optim.test_optimizers import SETUPS
 
@@ -44,7 +44,7 @@ def test_a_schedule_records_and_checks_nothing(cls, options, monkeypatch):
     for seed in range(8):
         step_both(optimizers, seed)
     recorded = calls_to(monkeypatch, replay, "record")
-    checked = calls_to(monkeypatch, batching, "check_param")
+    checked = calls_to(monkeypatch, arrays, "check_param")
     for seed, lr in enumerate([0.5, 1, np.float64(0.25), 0]):
         for opt in optimizers:
             opt.param_groups[0] |= {"lr": lr} if "lr" in opt.defaults else {}
@@ -187,6 +187,7 @@ def test_a_gradient_may_change_its_dtype_or_go_missing():
     [
         ([np.ones(3), np.ones(2)], r"grads\[1\] has shape \(2,\)"),
         ([np.ones(3), np.ones(3, complex)], r"grads\[1\] has dtype complex128"),
+        ([np.ones(3), [1, [2], 3]], r"grads\[1\] cannot be read as an array"),
         ([np.ones(3)], "grads has 1 entries"),
     ],
 )
@@ -210,6 +211,35 @@ def test_a_gradient_that_becomes_a_parameter_is_read_before_it_is_written(alias)
     assert_equal([a, b], wanted)
 
 
+@pytest.mark.parametrize("fused", [True, False])
+def test_a_gradient_that_is_some_state_is_read_before_it_is_written(fused):
+    opt = SGD([np.zeros(4), np.zeros(4)], lr=1, momentum=0.5, fused=fused)
+    for _ in range(3):
+        opt.step([np.ones(4)] * 2)  # each buffer goes 1, 1.5, 1.75
+    opt.step([np.ones(4), opt.state[0]["b"]])
+    assert_equal(opt.params[1], np.full(4, -(1 + 1.5 + 1.75) - (1.75 / 2 + 1.75)))
+
+
+@pytest.mark.parametrize("same", [lambda opt: opt, copy.deepcopy])
+def test_a_group_that_loses_a_setting_takes_the_optimizers_own(same):
+    opt = same(SGD([{"params": [np.zeros(1)], "lr": 8}], lr=0.5))
+    del opt.param_groups[0]["lr"]
+    opt.step([np.ones(1)])
+    assert opt.params[0] == -0.5
+    assert opt.state_dict()["param_groups"][0]["lr"] == 0.5
+
+
+def test_a_snapshot_loads_whatever_the_optimizer_was_made_with():
+    first = Adam([np.zeros(2)])
+    first.step([np.ones(2)])
+    first.param_groups[0]["amsgrad"] = True  # so there is no v_max yet
+    second = Adam([np.zeros(2)], amsgrad=True)
+    snapshot = first.state_dict()
+    del snapshot["entries"]  # as the first edition wrote it
+    second.load_state_dict(snapshot)
+    assert_equal(second.state, first.state)
+
+
 def test_a_parameter_may_be_reshaped_where_it_lies():
     opt = SGD([p := np.zeros(6)], lr=1)
     for _ in range(4):
@@ -226,6 +256,10 @@ def test_a_parameter_may_be_reshaped_where_it_lies():
         (lambda opt: opt.state[1]["b"].setflags(write=False), r"\['b'\] is read-only"),
         (lambda opt: opt.state[1].update(b=np.ones(2)), r"\['b'\] is float64 of shape \(2,\)"),
         (lambda opt: opt.param_groups[0]["params"].reverse(), "or reordered"),
+        (lambda opt: opt.params[1].resize(99, refcheck=False), r"its parameter has \(99,\)"),
+        (lambda opt: opt.state[1].update(opt.state[0]), r"state\[1\]\['b'\] overlap"),
+        (lambda opt: opt.state[1].update(b=opt.params[0]), r"state\[1\]\['b'\] overlap"),
+        (lambda opt: opt.state.__setitem__(0, opt.state[1]), "2 separate dicts"),
         (lambda opt: opt.param_groups[0].update(lr=-1), "lr is -1"),
         (lambda opt: opt.param_groups[0].update(momentum=0), "nesterov is True"),
         (lambda opt: opt.param_groups[0].update(rl=None), "no hyperparameter 'rl'"),

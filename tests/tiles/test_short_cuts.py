@@ -315,3 +315,9 @@ def test_short_cuts_after_any_node_of_a_random_graph(grow, seed):
 def test_a_sum_down_a_tall_matrix_does_not_drift(shape):
     x = np.full(shape, 0.1, "float32")
     np.testing.assert_allclose(tiles.jit(lambda x: x.sum(-2))(x), x.sum(-2, float), 2e-5)
+
+
+def test_a_column_is_negated_straight_into_its_place():
+    x = np.arange(24.0).reshape(3, 8)
+    negated = tiles.jit(lambda x: -x, tile=(3, 1))(x)
+    np.testing.assert_equal(negated, 0 - x)
