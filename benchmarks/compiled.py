@@ -31,6 +31,8 @@ OURS, EAGER, COMPILED = "C", "PyTorch", "torch.compile"
 ROUNDS, TURN, PAUSE = 15, 0.02, 0.02
 #: A short call is at the mercy of whatever else the host runs, so it gets more turns.
 SHORT, MORE_ROUNDS = 1e-3, 60
+#: Fusion's gain is small beside that noise, and gets more still.
+FUSION_ROUNDS = 400
 Call = Callable[[], Any]
 
 #: Heads, length and width.
@@ -77,12 +79,12 @@ def mean_call(call: Call) -> float:
     return (time.perf_counter() - start) / count
 
 
-def best_times(calls: Mapping[str, Call]) -> dict[str, float]:
+def best_times(calls: Mapping[str, Call], more_rounds: int = MORE_ROUNDS) -> dict[str, float]:
     """Seconds for one call of each, in the best of its turns."""
     for call in calls.values():
         call()
     with pinned():
-        rounds = MORE_ROUNDS if max(map(mean_call, calls.values())) < SHORT else ROUNDS
+        rounds = more_rounds if max(map(mean_call, calls.values())) < SHORT else ROUNDS
         turns = [{name: mean_call(call) for name, call in calls.items()} for _ in range(rounds)]
     return {name: min(turn[name] for turn in turns) for name in calls}
 
@@ -247,8 +249,9 @@ def main(words: Sequence[str]) -> None:
     if words:
         return
     peak = peak_flops()
-    fusion = best_times({"fused": our_step(), "unfused": our_step(fuse=False)})
-    bare = best_times({"fused": our_step(True, False), "unfused": our_step(False, False)})
+    fusion = best_times({"fused": our_step(), "unfused": our_step(fuse=False)}, FUSION_ROUNDS)
+    models = {"fused": our_step(True, False), "unfused": our_step(False, False)}
+    bare = best_times(models, FUSION_ROUNDS)
     *kernels, step = compiling = compile_times()
     kernel = max(row["compiling (s)"] for row in kernels)
     cached = max(row["from the cache (s)"] for row in compiling)
@@ -264,7 +267,8 @@ def main(words: Sequence[str]) -> None:
             f"takes {1e3 * SHORT:g} ms, and each time is the mean call of the best turn. Even so, "
             "a ratio can move by a tenth or more between runs on a shared host. "
             "Attention's tiles were chosen on these shapes. "
-            "Fused or not, the training step has the same fused optimizer. "
+            "Fused or not, the training step has the same fused optimizer, and that comparison "
+            f"takes {FUSION_ROUNDS} turns. "
             f"The peak is a loop of nothing but multiply-adds: {peak / 1e9:.0f} GFLOP/s."
         ),
         tables={

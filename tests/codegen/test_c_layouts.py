@@ -1,6 +1,7 @@
 """Tiles that are large enough to be turned, laid out once, or built where they are stored."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -33,9 +34,10 @@ def two_products(rng):
     stores = ["square[i, j] = s", "square.T[j, i] = s.T"] * (stop == "None")
     return f"""
 @tiles.kernel
-def kernel(a, b, v, extra, out, sums, square):
+def kernel(a, b, v, extra, out, sums, square, kept):
     for i in tiles.over(a.shape[0], by={rows}):
         mine = {pick("a[i]", "a[i] * 0.5", "a[i] - a[i].max(1, keepdims=True)", "a.T[:, i].T")}
+        {pick("pass", "kept[i] = mine", "kept[i] = mine; mine = mine + 1", "kept.T[:, i] = mine.T")}
         acc, total = tiles.full((i, v.shape[1]), 0, a.dtype), tiles.full((i,), 0, a.dtype)
         for j in tiles.over(b.shape[0], by={others}, stop={stop}):
             s = {pick("mine @ b[j].T", "(b[j] @ mine.T).T", "mine @ (b[j] + 1).T")}
@@ -56,7 +58,7 @@ def test_a_kernel_of_two_products(seed, lanes):
     rng = np.random.default_rng(seed)
     m, n, k, width = (int(rng.choice([5, 16, 24, 37, 64, 70])) for _ in range(4))
     shapes = {"a": (m, k), "b": (n, k), "v": (n, width), "extra": (m, n)}
-    shapes |= {"out": (m, width), "sums": (m,), "square": (m, n)}
+    shapes |= {"out": (m, width), "sums": (m,), "square": (m, n), "kept": (m, k)}
     dtype = rng.choice(["float32", "float64"])
     arrays = {
         name: np.asarray(rng.normal(size=shape) / 4, dtype, order=rng.choice(["C", "C", "F"]))
@@ -229,6 +231,25 @@ def test_short_rows_are_folded_a_square_at_a_time(seed, lanes):
     assert "add_each" in codegen.to_c(run.program(rows, *outputs))
     with np.errstate(invalid="ignore"):
         np.testing.assert_equal(got, [x.sum(2), x.max(2), x.min(2)])
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("afterwards", ["pass", "hidden *= 2", "hidden = hidden - 1"])
+def test_an_operand_that_is_also_stored_is_made_where_it_goes(order, afterwards):
+    kernel = kernels.define(f"""
+@tiles.kernel
+def kernel(x, w, kept, out):
+    for i in tiles.over(x.shape[0], by=24):
+        hidden = np.maximum(x[i], 0)
+        kept[i] = hidden
+        {afterwards}
+        out[i] = hidden @ w[:, :]
+""")
+    arrays = {"x": normal(100, 32), "w": normal(32, 20), "out": normal(100, 20)}
+    arrays["kept"] = np.zeros((100, 32), "float32", order)
+    agree(program := kernel.lower(**arrays), arrays)
+    in_place = re.search(r"small_product_1\([^;]*kept", codegen.to_c(program))
+    assert bool(in_place) == (afterwards == "pass")
 
 
 @pytest.mark.parametrize("width", [16, 100])

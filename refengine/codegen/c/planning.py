@@ -70,7 +70,7 @@ class Planner:
         self.multiplied = uses.multiplied(scan)
         self.tiled = options.register_tiles and options.width > 1
         self.innermost = lanes_sides(scan, options.width) if self.tiled else {}
-        self.in_place = uses.built_in_place(scan) if self.tiled else {}
+        self.in_place = uses.built_in_place(scan, options.width) if self.tiled else {}
         self.reread = uses.reread(scan) if options.width > 1 else set()
         self.cells: dict[Block, Callable[[Index], Formula]] = {}
         self.rooms: dict[Block, Room] = {}
@@ -120,9 +120,7 @@ class Planner:
         cells: Dim = 1
         for n in reversed(self.order(block.tile)):
             side = block.sides[n]
-            most = (
-                side if not isinstance(side, Axis) else side.size if uses.whole(side) else side.tile
-            )
+            most = side if not isinstance(side, Axis) else longest(side)
             strides[n] = 0 if most == 1 else cells
             cells = self.padded(most) if cells == 1 and most != 1 else cells * most
         room = Room(block.name, block.dtype, tuple(strides), cells)
@@ -132,7 +130,7 @@ class Planner:
         self.rooms[block] = room
 
     def stays_in_dram(self, block: Block) -> bool:
-        """Whether a product can write straight to DRAM. Its rows must lie along memory."""
+        """Whether a tile can be made straight in DRAM. Its rows must lie along memory."""
         if store := self.in_place.get(block):
             space, index = counters(self.sizes(block.sides))
             cell = self.place(store.target, store.at, index)
@@ -416,6 +414,11 @@ class Planner:
         spare = Block(source.sides, x.block.dtype, f"{x.block.name}_copy")
         yield from self.define(s, spare, lambda index: self.read(source, index))
         return spare.tile.arranged(order)
+
+
+def longest(axis: Axis) -> Dim:
+    """The length of a loop's longest tile."""
+    return axis.size if uses.whole(axis) else axis.tile
 
 
 def divides(number: int, values: Sequence[Dim]) -> bool:

@@ -73,13 +73,15 @@ def is_once(axis: Axis) -> bool:
     return whole(axis) and not axis.bounded and smallest(axis.size) >= 1
 
 
-def built_in_place(scan: Scan) -> dict[Block, Store]:
-    """Results of products that could be added up in DRAM itself, with the store that says where.
+def built_in_place(scan: Scan, lanes: int) -> dict[Block, Store]:
+    """Tiles that could be made in DRAM itself, with the store that says where.
 
+    They are the results of products, and operands of products that would be written twice.
     Nothing else in the scan touches that buffer, and the store is at the block's own depth.
     """
+    operands = {x for x in multiplied(scan) if x.dtype.kind == "f" and fills(x, lanes)}
     homes: dict[Block, tuple[Loop, ...]] = {}
-    products: set[Block] = set()
+    wanted: set[Block] = set()
     found: dict[Block, Store] = {}
     stores = Counter(s.target.buffer for s, _ in walk(scan.body) if isinstance(s, Store))
     for s, loops in walk(scan.body):
@@ -87,11 +89,18 @@ def built_in_place(scan: Scan) -> dict[Block, Store]:
             block, buffer = s.tile.block, s.target.buffer
             alone = stores[buffer] == 1 and buffer not in scan.reads
             same = s.tile.plain and (block.sides, block.dtype) == (s.sides, buffer.dtype)
-            if block in products and homes[block] == loops and alone and same:
+            if block in wanted and homes[block] == loops and alone and same:
                 found |= {} if s.add or indexed(s.at) else {block: s}
         elif not isinstance(s, Loop):
             homes.setdefault(s.out, loops)
             found.pop(s.out, None)  # it changes after it is stored
-            if isinstance(s, Apply) and isinstance(s.operation, Product):
-                products.add(s.out)
+            operation = s.operation if isinstance(s, Apply) else None
+            if isinstance(operation, Product) or (isinstance(operation, Map) and s.out in operands):
+                wanted.add(s.out)
     return found
+
+
+def fills(block: Block, lanes: int) -> bool:
+    """Whether a matrix's rows are whole vectors, and so need no padding."""
+    n = block.sides[-1] if len(block.sides) > 1 else 0
+    return isinstance(n, int) and n > 0 and n % lanes == 0
