@@ -21,7 +21,7 @@ def row_scan(s: Builder, group: Group, outer: Shape) -> None:
     """Load some rows once, and keep each value that is made from them in SRAM for the next."""
     anchors, down = s.context.plan.anchors, [x for x in group.values if x in group.down]
     widths = [largest(n) for x in group.values for n in row_widths(anchors[x], x in group.down)]
-    rows = s.batch_axes(outer, s.schedule.defaults.elements // max(widths))
+    rows = s.batch_axes(outer, s.schedule.defaults.for_rows(max(widths)))
     if rows:
         rows[-1].name = "i"
     parts: list[Axis] = []

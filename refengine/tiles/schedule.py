@@ -41,6 +41,10 @@ class Defaults:
         width = max(1, largest((1, *shape)[-1]))
         return max(1, self.elements // width), min(width, self.elements)
 
+    def for_rows(self, width: int) -> int:
+        """How many whole rows a trip takes."""
+        return self.elements // width
+
     def for_attention(self, keys: Dim, causal: bool, backwards: bool) -> tuple[int, int]:
         """The tile of queries by keys."""
         return self.gradients if backwards else self.causal if causal else self.attention

@@ -51,6 +51,15 @@ class CompiledDefaults(Defaults):
             return 64, min(largest(shape[-1]), 2048)
         return rows, columns
 
+    def for_rows(self, width: int) -> int:
+        """A pass waits for the sums of the one before, so stretch a little for four to share that.
+
+        >>> [C_DEFAULTS.for_rows(width) for width in (64, 768, 1024)]
+        [32, 4, 2]
+        """
+        rows = super().for_rows(width)
+        return max(rows, 4) if 4 * width <= 1.5 * self.elements else rows
+
     def for_attention(self, keys: Dim, causal: bool, backwards: bool) -> tuple[int, int]:
         """A causal mask wastes half a square of the outer loop's tile, so short rows need less."""
         rows, columns = super().for_attention(keys, causal, backwards)
