@@ -19,7 +19,8 @@ from refengine.tiles.statements import (
     walk,
 )
 
-MANY_TRIPS, MOST_REREAD = 16, 2**13
+#: A tile is worth a copy if so many trips read it, and it fills a vector but not the first cache.
+MANY_TRIPS, FEWEST_CELLS, MOST_CELLS = 16, 16, 2**13
 
 
 def accumulators(scan: Scan) -> set[Block]:
@@ -44,13 +45,14 @@ def multiplied(scan: Scan) -> set[Block]:
 
 def reread(scan: Scan) -> set[Block]:
     """Small tiles that are loaded once and used on many trips, as a gain or a bias is."""
-    loaded = {s.out: s.source.shape for s in scan.body if isinstance(s, Load)}
+    loads = (s for s in scan.body if isinstance(s, Load))
+    cells = {s.out: math.prod(map(largest, s.source.shape)) for s in loads}
     found = set()
     for s, loops in walk(scan.body):
         trips = math.prod(smallest(loop.axis.size) // loop.axis.tile for loop in loops)
         if isinstance(s, Apply) and isinstance(s.operation, Map) and trips >= MANY_TRIPS:
-            found |= {x.block for x in s.operands if x.block in loaded}
-    return {x for x in found if 16 <= math.prod(map(largest, loaded[x])) <= MOST_REREAD}
+            found |= {x.block for x in s.operands if x.block in cells}
+    return {x for x in found if FEWEST_CELLS <= cells[x] <= MOST_CELLS}
 
 
 def overwritten(scan: Scan) -> set[Block]:
