@@ -35,7 +35,7 @@ def test_a_search_leads_first_to_the_right_section(context, address, query, lead
 
 def test_a_search_opens_the_fold_that_it_leads_to(context, address):
     page = context.new_page()
-    page.goto(f"{address}search.html?q=masks in other libraries")
+    page.goto(f"{address}search.html?q=tinygrad carried such a box")
     page.locator('#search-results a[href*="02_masks"]').first.click()
     expect(page.locator("section > details[open]")).to_contain_text(["masks in other libraries"])
     page.goto(page.url.partition("#")[0])
